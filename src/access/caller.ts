@@ -1,0 +1,19 @@
+import type { Principal } from "../queue/principal.js";
+
+export const ROLES = ["producer", "runner", "viewer", "operator"] as const;
+
+export type Role = (typeof ROLES)[number];
+
+/** Whoever made a request, once their credential has been checked. */
+export interface Caller extends Principal {
+  readonly roles: readonly Role[];
+  /** The server has no credentials set, so this is anyone who can reach it. */
+  readonly open: boolean;
+}
+
+/** Who may make a call: the holder of any one of these roles, and always an operator. "public" needs no credential. */
+export type Allowed = readonly Role[] | "public";
+
+export function hasRole(caller: Caller, roles: readonly Role[]): boolean {
+  return caller.roles.some((role) => role === "operator" || roles.includes(role));
+}
