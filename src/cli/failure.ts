@@ -1,0 +1,16 @@
+import { oneLine } from "./text.js";
+
+/** These come from a bug in Leasehold, where the stack is what a report needs. */
+const bugs = [TypeError, ReferenceError, SyntaxError];
+
+/** Prints why a command failed, and ends the process. A command reports a mistake by throwing a plain `Error`. */
+export function reportFailure(error: unknown): void {
+  process.stderr.write(`leasehold: ${describe(error)}\n`, () => process.exit(1));
+}
+
+function describe(error: unknown): string {
+  if (!(error instanceof Error)) return oneLine(String(error));
+  const isBug = !("code" in error) && bugs.some((kind) => error instanceof kind);
+  const text = isBug ? (error.stack ?? error.message) : error.message;
+  return text.split("\n").map(oneLine).join("\n");
+}

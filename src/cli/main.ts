@@ -1,0 +1,23 @@
+#!/usr/bin/env node
+import { createRequire } from "node:module";
+import { Command } from "commander";
+import { reportFailure } from "./failure.js";
+
+// A command's file only declares it. Whatever is slow to load (the server, gRPC) is imported inside its action.
+
+const manifest: { version: string } = createRequire(import.meta.url)("leasehold/package.json");
+
+const program = new Command("leasehold")
+  .description("Hands jobs to remote runners, and takes them back when a runner goes quiet.")
+  .version(manifest.version)
+  .enablePositionalOptions()
+  .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "leasehold:")) });
+
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on("error", (error: NodeJS.ErrnoException) => {
+    // A reader that has seen enough, such as `head`, is no failure.
+    if (error.code !== "EPIPE") throw error;
+  });
+}
+
+await program.parseAsync().catch(reportFailure);
