@@ -1,0 +1,4 @@
+import { afterAll } from "vitest";
+import { dropFreshDatabases } from "./mongod.js";
+
+afterAll(dropFreshDatabases);
