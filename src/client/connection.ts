@@ -1,0 +1,118 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { DescMessage, DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import { hasCode, LeaseholdError } from "./error.js";
+import { encode, Link } from "./link.js";
+import type { Target } from "./target.js";
+
+/** How long a server may take over a call, beyond any wait that the call asks for. */
+const ANSWER_MS = 15_000;
+
+export interface CallOptions {
+  /** Ends the call, which then rejects with the signal's reason. */
+  signal?: AbortSignal;
+  /** How long the request asks the server to hold the call. */
+  waitMs?: number;
+  /** In place of the connection's own. */
+  retryForMs?: number;
+}
+
+/** Pauses that double from 50 ms up to a limit, each cut by up to half so that callers drift apart. */
+export function backoffMs(failures: number, limitMs = 2000): number {
+  return Math.min(limitMs, 25 * 2 ** failures) * (1 - Math.random() / 2);
+}
+
+/** The way to a deployment: it stays with one server while that answers, and then moves to the next. */
+export class Connection {
+  readonly #target: Target;
+  readonly retryForMs: number;
+  readonly #closing = new AbortController();
+  #link: Link | undefined;
+  #moves = 0;
+
+  constructor(target: Target, retryForMs: number) {
+    this.#target = target;
+    this.retryForMs = retryForMs;
+  }
+
+  get link(): Link {
+    this.#closing.signal.throwIfAborted();
+    const { addresses } = this.#target;
+    this.#link ??= new Link(addresses[this.#moves % addresses.length] ?? addresses[0], this.#target);
+    return this.#link;
+  }
+
+  /** Aborts when the connection is closed. */
+  get closed(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  /** Has later calls use a new connection, to the next server. Many calls that fail together move only once. */
+  leave(link: Link): void {
+    if (link !== this.#link) return;
+    link.close();
+    this.#link = undefined;
+    this.#moves++;
+  }
+
+  /** Makes a call that is safe to repeat, and repeats it while the answer is `unavailable`. */
+  async call<I extends DescMessage, O extends DescMessage>(
+    method: DescMethodUnary<I, O>,
+    request: MessageInitShape<I>,
+    { signal, waitMs = 0, retryForMs }: CallOptions = {},
+  ): Promise<MessageShape<O>> {
+    const bytes = encode(method.input, request);
+    const pause = this.retries({ signal, retryForMs });
+    for (;;) {
+      signal?.throwIfAborted();
+      const link = this.link;
+      const sentAt = performance.now();
+      try {
+        return await link.unary(method, bytes, waitMs + ANSWER_MS, signal);
+      } catch (error) {
+        await pause(link, error, waitMs > 0 && wasHeld(sentAt, waitMs));
+      }
+    }
+  }
+
+  /**
+   * Starts a budget of retries. The function that it returns takes a failure, and either pauses before the next try
+   * or throws. `progressed` says that the failed try did reach a server, which renews the budget.
+   */
+  retries({
+    signal,
+    retryForMs = this.retryForMs,
+  }: CallOptions): (link: Link, error: unknown, progressed: boolean) => Promise<void> {
+    const servers = this.#target.addresses.length;
+    let failures = 0;
+    let since = 0;
+    return async (link, error, progressed) => {
+      signal?.throwIfAborted();
+      this.#closing.signal.throwIfAborted();
+      if (!hasCode(error, "unavailable")) throw error;
+      this.leave(link);
+      if (progressed) failures = 0;
+      if (failures++ === 0) since = performance.now();
+      // Every server gets one try, with no pause, however small the budget.
+      if (failures < servers) return;
+      const leftMs = since + retryForMs - performance.now();
+      if (leftMs <= 0) throw error;
+      await sleep(Math.min(leftMs, backoffMs(failures / servers)), undefined, { signal }).catch(() => {});
+    };
+  }
+
+  close(): void {
+    this.#closing.abort(new LeaseholdError("cancelled", "The client is closed."));
+    this.#link?.cancelCalls();
+    this.#link?.close();
+    this.#link = undefined;
+  }
+}
+
+/**
+ * Whether a waiting call broke off in the middle of its wait, as when a proxy cuts it. A server that cannot reach its
+ * database also fails slowly, so the call must have lasted longer than that takes.
+ */
+function wasHeld(sentAt: number, waitMs: number): boolean {
+  const lastedMs = performance.now() - sentAt;
+  return lastedMs > ANSWER_MS && lastedMs < waitMs;
+}

@@ -1,0 +1,181 @@
+import { isIP } from "node:net";
+import { checkServerIdentity } from "node:tls";
+import {
+  create,
+  type DescMessage,
+  type DescMethod,
+  type DescMethodBiDiStreaming,
+  type DescMethodServerStreaming,
+  type DescMethodUnary,
+  fromBinary,
+  type MessageInitShape,
+  type MessageShape,
+  toBinary,
+} from "@bufbuild/protobuf";
+import {
+  type ChannelCredentials,
+  type ChannelOptions,
+  Client,
+  type ClientDuplexStream,
+  type ClientReadableStream,
+  credentials,
+  Metadata,
+  status,
+} from "@grpc/grpc-js";
+import { codeOf, invalid, LeaseholdError, messageOf } from "./error.js";
+import { type Address, type Target, urlOf } from "./target.js";
+
+const CHANNEL: ChannelOptions = {
+  // Otherwise grpc-js hands a new client the very connection that it was made to get away from.
+  "grpc.use_local_subchannel_pool": 1,
+  "grpc.keepalive_time_ms": 30_000,
+  "grpc.keepalive_timeout_ms": 10_000,
+  "grpc.enable_retries": 0,
+  "grpc.enable_channelz": 0,
+  "grpc.service_config_disable_resolution": 1,
+  "grpc-node.flow_control_window": 4 << 20,
+};
+
+/** One connection to one server. It repeats nothing. */
+export class Link {
+  readonly url: string;
+  readonly #client: Client;
+  readonly #metadata = new Metadata();
+  readonly #calls = new Set<{ cancel(): void }>();
+  readonly #hasToken: boolean;
+
+  constructor(address: Address, { token, tls }: Target) {
+    this.url = urlOf(address);
+    this.#hasToken = token !== undefined;
+    if (token !== undefined) this.#metadata.set("authorization", `Bearer ${token}`);
+    const options = { ...CHANNEL };
+    const host = address.host.replace(/^\[|\]$/g, "");
+    if (/^(localhost|127\.[\d.]+|::1)$/.test(host)) options["grpc.enable_http_proxy"] = 0;
+    // TLS does not allow an IP address as the server name. The certificate is still checked against the address.
+    if (address.secure && isIP(host)) {
+      options["grpc.ssl_target_name_override"] = "leasehold.invalid";
+      options["grpc.default_authority"] = `${address.host}:${address.port}`;
+    }
+    const security = address.secure ? secured(host, tls) : credentials.createInsecure();
+    this.#client = new Client(`dns:${address.host}:${address.port}`, security, options);
+  }
+
+  unary<I extends DescMessage, O extends DescMessage>(
+    method: DescMethodUnary<I, O>,
+    request: Buffer,
+    timeoutMs: number,
+    signal?: AbortSignal,
+  ): Promise<MessageShape<O>> {
+    return new Promise((resolve, reject) => {
+      const call = this.#client.makeUnaryRequest(
+        pathOf(method),
+        (bytes: Buffer) => bytes,
+        (bytes) => fromBinary(method.output, bytes),
+        request,
+        this.#metadata,
+        { deadline: Date.now() + timeoutMs },
+        (error, response) => {
+          this.#calls.delete(call);
+          signal?.removeEventListener("abort", cancel);
+          if (response === undefined) reject(this.explain(error));
+          else resolve(response);
+        },
+      );
+      const cancel = (): void => call.cancel();
+      signal?.addEventListener("abort", cancel);
+      this.#calls.add(call);
+    });
+  }
+
+  serverStream<I extends DescMessage, O extends DescMessage>(
+    method: DescMethodServerStreaming<I, O>,
+    request: MessageInitShape<I>,
+  ): ClientReadableStream<MessageShape<O>> {
+    return this.#client.makeServerStreamRequest(
+      pathOf(method),
+      (bytes: Buffer) => bytes,
+      (bytes) => fromBinary(method.output, bytes),
+      encode(method.input, request),
+      this.#metadata,
+    );
+  }
+
+  bidiStream<I extends DescMessage, O extends DescMessage>(
+    method: DescMethodBiDiStreaming<I, O>,
+  ): ClientDuplexStream<MessageInitShape<I>, MessageShape<O>> {
+    return this.#client.makeBidiStreamRequest(
+      pathOf(method),
+      (request: MessageInitShape<I>) => encode(method.input, request),
+      (bytes) => fromBinary(method.output, bytes),
+      this.#metadata,
+    );
+  }
+
+  /** Words a grpc-js error for people. Every way in which a call can break off becomes `unavailable`. */
+  explain(error: unknown): LeaseholdError {
+    if (error instanceof LeaseholdError) return error;
+    if (!(error instanceof Error && "code" in error && typeof error.code === "number" && "details" in error)) {
+      return new LeaseholdError("unknown", messageOf(error), { cause: error });
+    }
+    const details = String(error.details);
+    if (brokeOff(error.code, details)) return this.unavailable(causeIn(error.code, details));
+    if (error.code === status.UNAUTHENTICATED) {
+      const problem = this.#hasToken ? "refused the token" : "needs a token; set LEASEHOLD_TOKEN or pass one";
+      return new LeaseholdError("unauthenticated", `${this.url} ${problem}. ${details}`);
+    }
+    if (error.code === status.UNIMPLEMENTED) {
+      return new LeaseholdError(
+        "unimplemented",
+        `${this.url} is not a Leasehold server, or is an older one: ${details}`,
+      );
+    }
+    return new LeaseholdError(codeOf(error.code), details);
+  }
+
+  unavailable(cause: string): LeaseholdError {
+    return new LeaseholdError("unavailable", `${this.url} is unavailable: ${cause.replace(/[.\s]+$/, "")}.`);
+  }
+
+  /** Ends the unary calls in flight, as `unavailable`. */
+  cancelCalls(): void {
+    for (const call of this.#calls) call.cancel();
+  }
+
+  /** Closes the connection once the calls in flight have ended. */
+  close(): void {
+    this.#client.close();
+  }
+}
+
+export function encode<I extends DescMessage>(schema: I, message: MessageInitShape<I>): Buffer {
+  try {
+    const bytes = toBinary(schema, create(schema, message));
+    return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+  } catch (error) {
+    throw invalid(`The request is not valid: ${messageOf(error)}`);
+  }
+}
+
+function pathOf(method: Pick<DescMethod, "parent" | "name">): string {
+  return `/${method.parent.typeName}/${method.name}`;
+}
+
+function secured(host: string, { ca, cert, key }: Target["tls"]): ChannelCredentials {
+  const bytes = (text: string | undefined): Buffer | null => (text === undefined ? null : Buffer.from(text));
+  return credentials.createSsl(bytes(ca), bytes(key), bytes(cert), {
+    checkServerIdentity: (_name, certificate) => checkServerIdentity(host, certificate),
+  });
+}
+
+function brokeOff(code: number, details: string): boolean {
+  if (code === status.INTERNAL) return /RST_STREAM|Write error|HTTP\/2/i.test(details);
+  return code === status.UNAVAILABLE || code === status.DEADLINE_EXCEEDED || code === status.CANCELLED;
+}
+
+function causeIn(code: number, details: string): string {
+  if (code === status.DEADLINE_EXCEEDED) return "it did not answer in time";
+  if (details.includes("ECONNREFUSED")) return "the connection was refused";
+  if (details === "Cancelled on client") return "it stopped answering";
+  const cause = details.replace(/^No connection established\. Last error: (Error: )?|\s*Resolution note:.*$/gs, "");
+  return cause.replace(/\s+/g, " ") || "the connection failed";
+}

@@ -1,0 +1,170 @@
+import { randomUUID } from "node:crypto";
+import {
+  create,
+  type DescMessage,
+  type DescMethodUnary,
+  type MessageInitShape,
+  type MessageShape,
+} from "@bufbuild/protobuf";
+import { AdminService } from "../../gen/leasehold/v1/admin_pb.js";
+import { type Job, type JobSpec, JobSpecSchema, JobState } from "../../gen/leasehold/v1/job_pb.js";
+import type { ReadLogResponse } from "../../gen/leasehold/v1/log_pb.js";
+import { type EnqueueReceipt, type EnqueueResponse, QueueService } from "../../gen/leasehold/v1/queue_pb.js";
+import { ScheduleService } from "../../gen/leasehold/v1/schedule_pb.js";
+import { inBatches } from "./batches.js";
+import { type CallOptions, Connection } from "./connection.js";
+import { hasCode, invalid, LeaseholdError } from "./error.js";
+import { encode } from "./link.js";
+import { type LogOptions, readLog } from "./read-log.js";
+import { resolveTarget, type ServerOptions } from "./target.js";
+import { toDuration } from "./values.js";
+
+/** Under the 60 s after which proxies cut a silent call. */
+const POLL_MS = 25_000;
+const ONCE_MS = 60_000;
+
+/** A repeat of one of these could act twice, or report a failure for what the first call did. */
+const UNSAFE_TO_REPEAT = new Set<object>([
+  AdminService.method.retryJob,
+  AdminService.method.retryJobs,
+  AdminService.method.deleteJob,
+  ScheduleService.method.deleteSchedule,
+]);
+
+export interface ClientOptions extends ServerOptions {
+  /** How long a call is repeated while no server answers. The default is 30 s; 0 tries each server once. */
+  retryForMs?: number;
+}
+
+export interface WaitOptions {
+  /** After this long the wait rejects with `deadline_exceeded`, and the job goes on. The default is no limit. */
+  timeoutMs?: number;
+  signal?: AbortSignal;
+}
+
+type SpecInit = MessageInitShape<typeof JobSpecSchema>;
+
+/** The client in the contract's own messages. The package does not export it; the command line prints them as JSON. */
+export class WireClient {
+  readonly #connection: Connection;
+
+  constructor({ retryForMs = 30_000, ...options }: ClientOptions = {}) {
+    if (!(retryForMs >= 0)) throw invalid(`retryForMs is ${retryForMs}; it must be 0 or more.`);
+    this.#connection = new Connection(resolveTarget(options), retryForMs);
+  }
+
+  /** Makes any unary call, and repeats it where that is safe. To enqueue, use the methods that give a job its id. */
+  async call<I extends DescMessage, O extends DescMessage>(
+    method: DescMethodUnary<I, O>,
+    request: MessageInitShape<I>,
+    options: CallOptions = {},
+  ): Promise<MessageShape<O>> {
+    if (!UNSAFE_TO_REPEAT.has(method)) return this.#connection.call(method, request, options);
+    const bytes = encode(method.input, request);
+    // The call gets one try, so first find a server that answers.
+    await this.#connection.call(AdminService.method.whoAmI, {}, options);
+    const link = this.#connection.link;
+    try {
+      return await link.unary(method, bytes, ONCE_MS, options.signal);
+    } catch (error) {
+      options.signal?.throwIfAborted();
+      if (!hasCode(error, "unavailable")) throw error;
+      this.#connection.leave(link);
+      throw new LeaseholdError(
+        "unavailable",
+        `${error.message} The call may have taken effect: check before you repeat it.`,
+      );
+    }
+  }
+
+  /** Yields each response of a call that has `page_token`, until the last. */
+  async *pages<R extends { nextPageToken: string }>(
+    fetch: (pageToken: string) => Promise<R>,
+    first = "",
+  ): AsyncGenerator<R> {
+    let pageToken = first;
+    do {
+      const page = await fetch(pageToken);
+      yield page;
+      pageToken = page.nextPageToken;
+    } while (pageToken !== "");
+  }
+
+  async enqueue(init: SpecInit, options?: CallOptions): Promise<EnqueueResponse> {
+    const spec = create(JobSpecSchema, init);
+    const response = await this.call(QueueService.method.enqueue, { spec: named(spec) }, options);
+    // An id made here can only have been taken by an earlier try of this very call.
+    response.created ||= isNameless(spec);
+    return response;
+  }
+
+  /** Enqueues in order, one batch at a time, and yields the receipts of each batch once it is stored. */
+  async *enqueueBatches(
+    inits: Iterable<SpecInit> | AsyncIterable<SpecInit>,
+    options?: CallOptions,
+  ): AsyncGenerator<EnqueueReceipt[]> {
+    for await (const batch of inBatches(inits, roughBytes)) {
+      const specs = batch.map((init) => create(JobSpecSchema, init));
+      const { receipts } = await this.call(QueueService.method.batchEnqueue, { specs: specs.map(named) }, options);
+      specs.forEach((spec, index) => {
+        const receipt = receipts[index];
+        if (receipt && isNameless(spec)) receipt.created = true;
+      });
+      yield receipts;
+    }
+  }
+
+  /** Returns the job once it has finished, however it did. */
+  async wait(jobId: string, { timeoutMs = Infinity, signal }: WaitOptions = {}): Promise<Job> {
+    if (!(timeoutMs >= 0)) throw invalid(`timeoutMs is ${timeoutMs}; it must be 0 or more.`);
+    const endAt = performance.now() + timeoutMs;
+    const late = new LeaseholdError(
+      "deadline_exceeded",
+      `The job ${JSON.stringify(jobId)} did not finish within ${timeoutMs / 1000} s.`,
+    );
+    for (;;) {
+      const leftMs = Math.max(0, endAt - performance.now());
+      const waitMs = Math.min(POLL_MS, leftMs);
+      const request = { jobId, wait: toDuration(waitMs, "timeoutMs") };
+      const retryForMs = Math.min(this.#connection.retryForMs, leftMs);
+      const job = present((await this.call(QueueService.method.getJob, request, { signal, waitMs, retryForMs })).job);
+      if (isFinished(job)) return job;
+      if (performance.now() >= endAt) throw late;
+    }
+  }
+
+  readLog(jobId: string, options: LogOptions = {}): AsyncGenerator<ReadLogResponse> {
+    return readLog(this.#connection, jobId, options);
+  }
+
+  close(): void {
+    this.#connection.close();
+  }
+}
+
+export function isFinished({ state }: Job): boolean {
+  return [JobState.SUCCEEDED, JobState.FAILED, JobState.CANCELLED, JobState.EXPIRED].includes(state);
+}
+
+/** For a field that the contract promises, and that the generated types leave optional. */
+export function present<T>(field: T | undefined): T {
+  if (field === undefined) throw new LeaseholdError("internal", "The server's answer lacks a field that it must have.");
+  return field;
+}
+
+function isNameless(spec: JobSpec): boolean {
+  return spec.id === "" && spec.idempotencyKey === "";
+}
+
+/** Only a job with an id is safe to enqueue again. */
+function named(spec: JobSpec): JobSpec {
+  return isNameless(spec) ? { ...spec, id: randomUUID() } : spec;
+}
+
+/** Counts UTF-16 units: a batch can be three times what this says, which the server's limit has room for. */
+function roughBytes({ payload = "", title = "", labels = [], metadata = {} }: SpecInit): number {
+  let size = 512 + payload.length + title.length;
+  for (const label of labels) size += label.length;
+  for (const [key, value] of Object.entries(metadata)) size += key.length + value.length;
+  return size;
+}

@@ -1,0 +1,9 @@
+export { Client, type LogPiece, type Receipt } from "./client/client.js";
+export { type ErrorCode, LeaseholdError } from "./client/error.js";
+export type { Identity, LabelMatch, RunnerInfo, Stats, Waiting } from "./client/fleet.js";
+export type { Attempt, Job, JobFilter, JobState } from "./client/job.js";
+export type { LogOptions } from "./client/read-log.js";
+export type { Schedule, ScheduleDefinition } from "./client/schedule.js";
+export type { JobSpec } from "./client/spec.js";
+export type { TlsOptions } from "./client/target.js";
+export type { ClientOptions, WaitOptions } from "./client/wire-client.js";
