@@ -1,0 +1,86 @@
+import type { Collection } from "mongodb";
+import type { Database } from "../database.js";
+import { jobsOf, type Phase } from "./document.js";
+
+/** How many jobs of one phase each executor had at one time. */
+export interface Tally {
+  _id: Phase;
+  counts: { executor: string; count: number }[];
+  countedAt: number;
+  /** When a stored tally is to be taken again. */
+  dueAt: number;
+}
+
+/** A phase with more jobs than this is counted in the background, and its tally stored for all servers. */
+const LIVE_COUNT_LIMIT = 10_000;
+/** Counting rests this many times as long as it works. */
+const REST = 50;
+const MIN_REST_MS = 2000;
+
+function talliesOf(database: Database): Collection<Tally> {
+  return database.collection<Tally>("tallies");
+}
+
+export function readTallies(database: Database): Promise<Tally[]> {
+  return database.run("tallies", () => talliesOf(database).find().toArray());
+}
+
+/** Counts by the keys of the `listing` index alone, and stores the tally or drops it as its size calls for. */
+export async function takeTally(database: Database, phase: Phase, stored: boolean, now: number): Promise<Tally> {
+  const started = performance.now();
+  const pipeline = [{ $match: { phase } }, { $group: { _id: "$executor", count: { $sum: 1 } } }];
+  const jobs = database.patient.collection("jobs");
+  const rows = await database.run("tally", () => jobs.aggregate(pipeline, { hint: "listing" }).toArray());
+  const counts = rows.map(({ _id, count }) => ({ executor: String(_id), count: Number(count) }));
+  const dueAt = now + Math.max(MIN_REST_MS, Math.round(REST * (performance.now() - started)));
+  const tally = { counts, countedAt: now, dueAt };
+  await database.run("tallies", async () => {
+    if (counts.reduce((sum, { count }) => sum + count, 0) > LIVE_COUNT_LIMIT) {
+      await talliesOf(database).replaceOne({ _id: phase }, tally, { upsert: true });
+    } else if (stored) {
+      await talliesOf(database).deleteOne({ _id: phase });
+    }
+  });
+  return { _id: phase, ...tally };
+}
+
+/** Picks a stored tally that is due, and keeps other servers off it for a minute. */
+export function claimTally(database: Database, now: number): Promise<Tally | null> {
+  return database.run("tallies", () =>
+    talliesOf(database).findOneAndUpdate({ dueAt: { $lte: now } }, { $set: { dueAt: now + 60_000 } }),
+  );
+}
+
+export interface LeaseCount {
+  runner: string;
+  executor: string;
+  state: string;
+  /** Past its deadline, and not yet swept. */
+  overdue: boolean;
+  count: number;
+}
+
+/** By the `deadline` index, so the cost follows the live leases and not the jobs stored. */
+export async function countLeases(database: Database, now: number): Promise<LeaseCount[]> {
+  const by = {
+    runner: "$lease.runner",
+    executor: "$executor",
+    state: "$state",
+    overdue: { $lte: ["$lease.deadline", now] },
+  };
+  const pipeline = [{ $match: { "lease.deadline": { $exists: true } } }, { $group: { _id: by, count: { $sum: 1 } } }];
+  const rows = await database.run("leases", () =>
+    jobsOf(database)
+      .aggregate<{ _id: Omit<LeaseCount, "count">; count: number }>(pipeline, { hint: "deadline", batchSize: 100_000 })
+      .toArray(),
+  );
+  return rows.map(({ _id, count }) => ({ ..._id, count }));
+}
+
+/** The creation time of an executor's oldest waiting job. It passes over the held leases at most. */
+export async function oldestWaiting(database: Database, executor: string): Promise<number | undefined> {
+  const filter = { phase: "open", executor, state: { $in: ["queued", "held"] } };
+  const options = { hint: "listing", sort: { seq: 1 }, projection: { createdAt: 1 } } as const;
+  const oldest = await database.run("list", () => jobsOf(database).findOne(filter, options));
+  return typeof oldest?.createdAt === "number" ? oldest.createdAt : undefined;
+}

@@ -1,0 +1,160 @@
+import type { Collection, Document } from "mongodb";
+import { z } from "zod";
+import { digest, seqFloor } from "../../queue/ids.js";
+import { FINAL_STATES, isFinal, type Job, type Metadata, OUTCOMES, STATES, type State } from "../../queue/job.js";
+import { DEFAULT_EXECUTOR, foldAll, laneOf, parseLane } from "../../queue/route.js";
+import { routeOf } from "../../queue/spec.js";
+import type { Database, Keyed } from "../database.js";
+
+export function jobsOf(database: Database): Collection<Keyed> {
+  return database.collection("jobs");
+}
+
+/** The state as the listing index has it. Leasing a job leaves it as it is, which saves that index a write. */
+export const PHASES = ["open", ...FINAL_STATES] as const;
+export type Phase = (typeof PHASES)[number];
+
+export function phaseOf(state: State): Phase {
+  return isFinal(state) ? state : "open";
+}
+
+/** How much of a job to read: all of it, what a listing shows, or what a transition needs. */
+export type View = "full" | "summary" | "head";
+
+const SUMMARY = { tags: 0, original: 0, payload: 0, result: 0, checkpoint: 0, "history.error": 0 };
+export const PROJECTIONS: Record<View, Document> = {
+  full: { tags: 0, original: 0 },
+  summary: SUMMARY,
+  head: { ...SUMMARY, error: 0, "spec.metadata": 0 },
+};
+
+export function headOf(job: Job): Job {
+  const { payload: _payload, result: _result, checkpoint: _checkpoint, error: _error, ...head } = job;
+  if (job.spec.metadata) head.spec = { ...job.spec, metadata: undefined };
+  if (job.history.some(({ error }) => error)) head.history = job.history.map(({ error: _, ...attempt }) => attempt);
+  return head;
+}
+
+/** What a listing can look up besides state and executor, as short keys of one index. */
+export function tagsOf(labels: readonly string[], metadata: Metadata = [], concurrencyKey?: string): string[] {
+  return [
+    ...labels.map((label) => digest("label", label)),
+    ...metadata.map(([key, value]) => digest("metadata", key, value)),
+    ...(concurrencyKey === undefined ? [] : [digest("key", concurrencyKey)]),
+  ];
+}
+
+export function toDocument({ id, ...job }: Job): Keyed {
+  const { labels, metadata, concurrency } = job.spec;
+  const tagged = labels.length > 0 || metadata !== undefined || concurrency !== undefined;
+  const tags = tagged ? tagsOf(foldAll(labels), metadata, concurrency?.key) : undefined;
+  return { _id: id, ...job, phase: phaseOf(job.state), tags };
+}
+
+const text = z.string();
+const count = z.int32();
+const duration = z.number().min(0).max(315e12);
+/** The range of a protobuf Timestamp. */
+const time = z.number().min(-62_135_596_800_000).max(253_402_300_799_999);
+const holder = { token: text, runner: text, credential: text, byName: z.boolean().optional(), startedAt: time };
+
+export const specSchema = z.object({
+  idempotencyKey: text.optional(),
+  executor: text,
+  labels: z.array(text),
+  priority: count,
+  maxAttempts: count,
+  runAt: time.optional(),
+  delay: duration.optional(),
+  timeout: duration.optional(),
+  backoff: z.object({ initial: duration, max: duration }).optional(),
+  metadata: z.array(z.tuple([text, text])).optional(),
+  title: text.optional(),
+  concurrency: z.object({ key: text, limit: count, supersede: z.boolean() }).optional(),
+  startBy: time.optional(),
+  startWithin: duration.optional(),
+});
+
+const jobSchema = z.object({
+  id: text,
+  rev: z.number(),
+  seq: text,
+  spec: specSchema,
+  executor: text,
+  lane: text.refine((lane) => parseLane(lane) !== undefined, "not a lane"),
+  state: z.enum(STATES),
+  readyAt: time,
+  createdAt: time,
+  updatedAt: time,
+  finishedAt: time.optional(),
+  attempt: count,
+  attemptsLeft: count,
+  lease: z
+    .object({ ...holder, request: text.optional(), duration, deadline: time, recovered: z.boolean().optional() })
+    .optional(),
+  cancel: z.object({ at: time, reason: text }).optional(),
+  progress: z.object({ fraction: z.number().optional(), message: text }).optional(),
+  history: z.array(
+    z.object({ ...holder, number: count, outcome: z.enum(OUTCOMES), error: text.optional(), endedAt: time }),
+  ),
+  payload: text.optional(),
+  result: text.optional(),
+  error: text.optional(),
+  checkpoint: text.optional(),
+  startBy: time.optional(),
+  ticket: text.optional(),
+  retriedAt: time.optional(),
+  followUpAt: time.optional(),
+  superseding: z.object({ executors: z.array(text).optional() }).optional(),
+  deleting: z.boolean().optional(),
+  setAside: z.boolean().optional(),
+});
+
+/** The job, or what is wrong with the document. */
+export function decode(document: Document, view: View): Job | string {
+  document.id = document._id;
+  const { data, error } = jobSchema.safeParse(document);
+  if (error) return error.issues.map(({ path, message }) => `${path.join(".")}: ${message}`).join("; ");
+  if (view === "full" && data.payload === undefined) return "payload: missing";
+  if (document.phase !== phaseOf(data.state)) return "phase: does not fit the state";
+  if ((data.state === "leased" || data.state === "running") !== (data.lease !== undefined)) {
+    return "lease: does not fit the state";
+  }
+  return data;
+}
+
+/** A failed job that keeps every field of the document that still makes sense, and says what did not. */
+export function salvage(document: Document, problem: string, now: number): Job {
+  const blankSpec = { executor: DEFAULT_EXECUTOR, labels: [], priority: 0, maxAttempts: 1 };
+  const spec = specSchema.parse({ ...blankSpec, ...soundFields(specSchema.shape, document.spec) });
+  const route = routeOf(spec);
+  const blank = { seq: `${seqFloor(now)}${digest(String(document._id))}`, attempt: 0, history: [], payload: "" };
+  return jobSchema.parse({
+    ...blank,
+    readyAt: now,
+    createdAt: now,
+    ...soundFields(jobSchema.shape, document),
+    id: String(document._id),
+    rev: 0,
+    spec,
+    executor: route.executor,
+    lane: laneOf(route, spec.priority),
+    state: "failed",
+    error: `Set aside, because the stored job cannot be decoded (${problem.slice(0, 1000)}).`,
+    attemptsLeft: 0,
+    updatedAt: now,
+    finishedAt: now,
+    lease: undefined,
+    startBy: undefined,
+    ticket: undefined,
+    followUpAt: spec.concurrency && now,
+    setAside: true,
+  });
+}
+
+function soundFields(shape: Record<string, z.ZodType>, value: unknown): Record<string, unknown> {
+  const fields = typeof value === "object" && value !== null ? Object.entries(value) : [];
+  return Object.fromEntries(
+    fields.filter(([name, field]) => Object.hasOwn(shape, name) && shape[name]?.safeParse(field).success),
+  );
+}

@@ -1,0 +1,76 @@
+import type { Document } from "mongodb";
+import { type Job, sizeOf } from "../../queue/job.js";
+import { compareRanks, parseLane, rankOf } from "../../queue/route.js";
+import { chunks } from "../../runtime/chunks.js";
+import type { Database } from "../database.js";
+import { jobsOf } from "./document.js";
+import { findJobs, setAside } from "./read.js";
+
+/** The first job of a lane. */
+export interface LaneHead {
+  lane: string;
+  readyAt: number;
+  seq: string;
+}
+
+/** The planner merges up to 200 sorted index ranges. Past that it reads them whole and sorts. */
+export const MAX_MERGED_RANGES = 199;
+/** A reply holds 16 MiB, so one with more than this in it may have been cut short. */
+const FULL_REPLY_BYTES = 6 * 1024 * 1024;
+
+export const QUEUE_ORDER = { "spec.priority": -1, readyAt: 1, seq: 1 } as const;
+
+/** The heads of these lanes, or of all that have jobs. It reads one key of the `ready` index for each lane. */
+export async function readLaneHeads(database: Database, now: number, lanes?: readonly string[]): Promise<LaneHead[]> {
+  const pipeline = [
+    { $match: { state: "queued", ...(lanes && { lane: { $in: lanes } }) } },
+    { $sort: { state: 1, lane: 1, ...QUEUE_ORDER } },
+    { $group: { _id: "$lane", readyAt: { $first: "$readyAt" }, seq: { $first: "$seq" } } },
+  ];
+  const rows = await database.run("lanes", () =>
+    jobsOf(database).aggregate(pipeline, { batchSize: 100_000 }).toArray(),
+  );
+  const heads: LaneHead[] = [];
+  for (const { _id: lane, readyAt, seq } of rows) {
+    if (typeof lane === "string" && parseLane(lane) && Number.isFinite(readyAt) && typeof seq === "string") {
+      heads.push({ lane, readyAt, seq });
+      continue;
+    }
+    // No lease would ever come across this document. Until it is gone, it also hides the lane's true head.
+    const damaged: Document = { lane: { $eq: lane }, readyAt: { $eq: readyAt ?? null }, seq: { $eq: seq ?? null } };
+    await setAside(database, { state: "queued", ...damaged }, now);
+    if (typeof lane === "string" && parseLane(lane)) heads.push({ lane, readyAt: 0, seq: "" });
+  }
+  return heads;
+}
+
+export interface Candidates {
+  /** In the order of the queue. */
+  jobs: Job[];
+  /** The lanes have no other job that is due. */
+  exhausted: boolean;
+}
+
+/** The first jobs of these lanes that are due, by the `ready` index. */
+export async function readCandidates(
+  database: Database,
+  lanes: readonly string[],
+  limit: number,
+  now: number,
+): Promise<Candidates> {
+  const options = { view: "full", sort: QUEUE_ORDER, hint: "ready", limit, singleBatch: true } as const;
+  const parts = await Promise.all(
+    chunks(lanes, MAX_MERGED_RANGES).map((some) => {
+      const filter = { state: "queued", lane: some.length === 1 ? some[0] : { $in: some }, readyAt: { $lte: now } };
+      return findJobs(database, "candidates", filter, { ...options, batchSize: limit + 1 }, now);
+    }),
+  );
+  const byRank = (a: Job, b: Job): number => compareRanks(rankOf(a), rankOf(b));
+  const cutShort = (part: Job[]): boolean =>
+    part.length === limit || part.reduce((bytes, job) => bytes + sizeOf(job), 0) > FULL_REPLY_BYTES;
+  // Beyond the end of a part that was cut short, the other parts are not known to come next.
+  const [end] = parts.flatMap((part) => (cutShort(part) ? part.slice(-1) : [])).sort(byRank);
+  const merged = parts.length === 1 ? parts.flat() : parts.flat().sort(byRank);
+  const jobs = merged.filter((job) => job.state === "queued" && (parts.length === 1 || !end || byRank(job, end) <= 0));
+  return { jobs: jobs.slice(0, limit), exhausted: end === undefined && jobs.length <= limit };
+}

@@ -1,0 +1,72 @@
+import { QueueError } from "../../queue/errors.js";
+import { newRev } from "../../queue/ids.js";
+import type { Job } from "../../queue/job.js";
+import { groupBy } from "../../runtime/chunks.js";
+import type { Database } from "../database.js";
+import type { View } from "./document.js";
+import { readJobs } from "./read.js";
+import { type Change, writeChanges } from "./write.js";
+
+export interface Step {
+  id: string;
+  /**
+   * Returns the job as it should be, or the same object to leave it. It is asked again if the job turns out to have
+   * changed, and its last word is the one that was stored. It is not asked about a job that does not exist.
+   */
+  decide: (job: Job) => Job;
+}
+
+/** What one step found, and what it left. Absent when the job does not exist. */
+export type Outcome = Change | undefined;
+
+export interface TransitionOptions {
+  view: View;
+  /** A copy of the job that saves the first read. It may be out of date. */
+  known?: (id: string) => Job | undefined;
+  /** Called for each durable write, even if a later part of the call fails. */
+  written: (changes: Change[]) => void;
+}
+
+const MAX_ROUNDS = 25;
+
+/**
+ * Runs steps on jobs. Steps on one job run in order and share a write. A write that matches proves that its step saw
+ * the job as it was. A miss proves nothing, and nor does a step that writes nothing, so those are settled by a
+ * confirmed read.
+ */
+export async function transition(
+  database: Database,
+  steps: readonly Step[],
+  { view, known, written }: TransitionOptions,
+  now: number,
+): Promise<Outcome[]> {
+  const outcomes = new Map<Step, Outcome>();
+  const open = groupBy(steps, ({ id }) => id);
+  const unknown = [...open.keys()].filter((id) => known?.(id) === undefined);
+  let read = await readJobs(database, unknown, { view }, now);
+
+  for (let round = 0; open.size > 0; round++) {
+    if (round === MAX_ROUNDS) throw new QueueError("unavailable", "The job kept changing. Repeat the call.");
+    const rev = newRev();
+    const changes: Change[] = [];
+    for (const [id, own] of open) {
+      const before = read.get(id) ?? (round === 0 ? known?.(id) : undefined);
+      let after = before;
+      for (const step of own) {
+        const outcome: Outcome = after && { before: after, after: step.decide(after) };
+        outcomes.set(step, outcome);
+        after = outcome?.after;
+      }
+      if (before && after && after !== before) changes.push({ before, after: { ...after, rev } });
+      else if (round > 0) open.delete(id);
+    }
+    const settle = (landed: Change[]): void => {
+      for (const { after } of landed) open.delete(after.id);
+      if (landed.length > 0) written(landed);
+    };
+    if (changes.length > 0 && (await writeChanges(database, changes))) settle(changes.splice(0));
+    read = await readJobs(database, [...open.keys()], { view, ...database.confirmed }, now);
+    settle(changes.filter(({ after }) => read.get(after.id)?.rev === rev));
+  }
+  return steps.map((step) => outcomes.get(step));
+}
