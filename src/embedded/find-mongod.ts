@@ -1,6 +1,6 @@
 import type { Logger } from "../runtime/logger.js";
 import { reasonOf } from "../runtime/loop.js";
-import { cachedMongod, installMongod } from "./install-mongod.js";
+import { cachedMongod, INSTALLED_SERIES, installMongod } from "./install-mongod.js";
 import { inspectMongod, type MongodBinary, programsOnPath } from "./mongod-binary.js";
 
 export interface FindOptions {
@@ -13,8 +13,9 @@ export interface FindOptions {
 /** Gives LEASEHOLD_MONGOD, else a mongod from the cache or PATH, else one that it installs into the cache. */
 export async function findMongod({ log, env = process.env, series }: FindOptions): Promise<MongodBinary> {
   if (env.LEASEHOLD_MONGOD) {
+    // A choice that does not work is reported, not replaced by a guess.
     return inspectMongod(env.LEASEHOLD_MONGOD).catch((error: unknown) => {
-      throw noMongod([`LEASEHOLD_MONGOD: ${reasonOf(error)}`]);
+      throw noMongod([`LEASEHOLD_MONGOD is set, but ${reasonOf(error)}`]);
     });
   }
 
@@ -29,13 +30,14 @@ export async function findMongod({ log, env = process.env, series }: FindOptions
       problems.push(reasonOf(error));
     }
   }
-  if (otherSeries !== undefined) return otherSeries;
+  if (otherSeries !== undefined && series !== INSTALLED_SERIES) return otherSeries;
 
   for (const problem of problems) log.warn(`Passing over a mongod: ${problem}`);
   if (problems.length === 0) problems.push("no mongod is on PATH");
   const installed = await installMongod({ log, env, onProblem: (problem) => problems.push(problem) });
-  if (installed === undefined) throw noMongod(problems);
-  return installed;
+  const binary = installed ?? otherSeries;
+  if (binary === undefined) throw noMongod(problems);
+  return binary;
 }
 
 function noMongod(problems: string[]): Error {

@@ -42,5 +42,12 @@ export async function executables(paths: string[]): Promise<string[]> {
 }
 
 export function lastLine(text: string): string {
-  return text.trim().split("\n").at(-1)?.trim() ?? "";
+  return (
+    text
+      .trim()
+      .split(/[\r\n]/)
+      .at(-1)
+      ?.replace(/\s+/g, " ")
+      .trim() ?? ""
+  );
 }

@@ -23,18 +23,22 @@ export function spawnMongod(binary: string, args: string[], orphanSignal: "TERM"
   const untether = child.pid === undefined ? null : runAfterOurDeath(`kill -${orphanSignal} "$1"`, [`${child.pid}`]);
   child.once("exit", () => untether?.());
 
-  // With --logpath, mongod prints only what goes wrong before its log is open.
+  // With --logpath, mongod prints only until its log is open. Lines marked "I" are not complaints.
   let printed = "";
   for (const stream of [child.stdout, child.stderr]) {
     stream.setEncoding("utf8").on("data", (text: string) => {
-      printed = (printed + text).slice(-1000);
+      printed = (printed + text).slice(-4000);
     });
   }
   const exited = new Promise<MongodExit>((resolve) => {
     child.once("error", (error) => resolve({ code: null, description: `could not be run (${error.message})` }));
     child.once("close", (code, signal) => {
       const how = signal === null ? `exited with code ${code}` : `was killed by ${signal}`;
-      resolve({ code, description: printed.trim() === "" ? how : `${how} (${printed.trim()})` });
+      const complaint = printed
+        .replace(/^.*"s":"I".*$/gm, "")
+        .replace(/\s+/g, " ")
+        .trim();
+      resolve({ code, description: complaint === "" ? how : `${how} (${complaint})` });
     });
   });
 

@@ -1,28 +1,19 @@
-import { connect, type NetConnectOpts } from "node:net";
 import { setTimeout as delay } from "node:timers/promises";
 import { type Db, MongoClient, MongoServerError } from "mongodb";
 import type { MongodProcess } from "./mongod-process.js";
 
 const POLL_MS = 15;
-
-/** Whether something accepts connections there. */
-export function isListening(address: NetConnectOpts): Promise<boolean> {
-  return new Promise((resolve) => {
-    const socket = connect(address);
-    socket.once("error", () => resolve(false));
-    socket.once("connect", () => {
-      socket.destroy();
-      resolve(true);
-    });
-  });
-}
+const NOT_YET = new Set([
+  "NotYetInitialized",
+  "ConfigurationInProgress",
+  "NotPrimaryOrSecondary",
+  "InterruptedDueToReplStateChange",
+]);
 
 /** Polls while mongod runs. There is no time limit, as recovery after a crash takes as long as the journal needs. */
 export async function pollWhileRunning(mongod: MongodProcess, done: () => Promise<boolean>): Promise<void> {
-  while (!(await done())) {
-    const exit = await Promise.race([mongod.exited, delay(POLL_MS)]);
-    if (exit !== undefined) throw new Error(`mongod ${exit.description}`);
-  }
+  const ended = mongod.exited.then(({ description }) => Promise.reject(new Error(`mongod ${description}`)));
+  while (!(await Promise.race([ended, done()]))) await delay(POLL_MS);
 }
 
 /** Makes a listening mongod the primary of a one-member replica set, in which it is known as `host`. */
@@ -58,10 +49,3 @@ async function configure(client: MongoClient, admin: Db, host: string): Promise<
     throw error;
   }
 }
-
-const NOT_YET = new Set([
-  "NotYetInitialized",
-  "ConfigurationInProgress",
-  "NotPrimaryOrSecondary",
-  "InterruptedDueToReplStateChange",
-]);
