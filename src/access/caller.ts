@@ -4,6 +4,9 @@ export const ROLES = ["producer", "runner", "viewer", "operator"] as const;
 
 export type Role = (typeof ROLES)[number];
 
+/** The name of every caller on a server with no credentials. */
+export const ANONYMOUS = "anonymous";
+
 /** Whoever made a request, once their credential has been checked. */
 export interface Caller extends Principal {
   readonly roles: readonly Role[];

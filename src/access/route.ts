@@ -2,6 +2,7 @@ import type { Context } from "hono";
 import type { Allowed, Caller } from "./caller.js";
 
 export interface RouteEnv {
+  Bindings: { incoming: object };
   Variables: {
     /** Whoever holds the credential that was checked. On a public route it is nobody: no roles and no executors. */
     caller: Caller;
@@ -9,7 +10,7 @@ export interface RouteEnv {
 }
 
 /**
- * One plain HTTP route. The server checks `allowed` before it reads a body, and bounds the body's size (413), so a
+ * One plain HTTP route. The server checks `allowed` before it reads a body, then reads it within bounds (413), so a
  * handler does neither. A trailing slash is ignored. Of two routes that match, the earlier one answers. What a handler
  * throws, other than Hono's HTTPException, is logged and answered with 500. Errors are JSON: `{ "detail": "..." }`.
  */

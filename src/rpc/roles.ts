@@ -1,0 +1,49 @@
+import type { DescMethod } from "@bufbuild/protobuf";
+import { Health } from "../../gen/health/v1/health_pb.js";
+import { AdminService } from "../../gen/leasehold/v1/admin_pb.js";
+import { LogService } from "../../gen/leasehold/v1/log_pb.js";
+import { QueueService } from "../../gen/leasehold/v1/queue_pb.js";
+import { ScheduleService } from "../../gen/leasehold/v1/schedule_pb.js";
+import { ServerReflection } from "../../gen/reflection/v1/reflection_pb.js";
+import { ServerReflection as AlphaReflection } from "../../gen/reflection/v1alpha/reflection_pb.js";
+import { type Allowed, ROLES } from "../access/caller.js";
+
+const queue = QueueService.method;
+const log = LogService.method;
+const admin = AdminService.method;
+const schedule = ScheduleService.method;
+
+const table: [Allowed, DescMethod[]][] = [
+  ["public", [Health.method.check, Health.method.watch, Health.method.list]],
+  [ROLES, [admin.whoAmI, ServerReflection.method.serverReflectionInfo, AlphaReflection.method.serverReflectionInfo]],
+  [["producer"], [queue.enqueue, queue.batchEnqueue, queue.cancel]],
+  [
+    ["producer", "viewer"],
+    [queue.getJob, queue.listJobs, log.readLog, admin.explainJob],
+  ],
+  [["runner"], [queue.lease, queue.heartbeat, queue.extend, queue.complete, queue.batchComplete, log.appendLog]],
+  [["viewer"], [admin.getStats, admin.listRunners, schedule.listSchedules]],
+  [
+    ["operator"],
+    [
+      admin.retryJob,
+      admin.deleteJob,
+      admin.cancelJobs,
+      admin.retryJobs,
+      admin.pauseExecutor,
+      admin.resumeExecutor,
+      admin.drainRunner,
+      admin.resumeRunner,
+      schedule.putSchedule,
+      schedule.pauseSchedule,
+      schedule.resumeSchedule,
+      schedule.runSchedule,
+      schedule.deleteSchedule,
+    ],
+  ],
+];
+
+/** Who may call a method. One that is missing from the table is refused to everyone. */
+export function allowedFor(method: DescMethod): Allowed | undefined {
+  return table.find(([, methods]) => methods.includes(method))?.[0];
+}
