@@ -7,3 +7,14 @@ export type { Schedule, ScheduleDefinition } from "./client/schedule.js";
 export type { JobSpec } from "./client/spec.js";
 export type { TlsOptions } from "./client/target.js";
 export type { ClientOptions, WaitOptions } from "./client/wire-client.js";
+export {
+  type AbortKind,
+  FailJob,
+  type Handler,
+  JobAborted,
+  type JobContext,
+  type LeasedJob,
+  RetryJob,
+} from "./runner/handler.js";
+export type { RunnerLogger, RunnerOptions } from "./runner/options.js";
+export { type Runner, startRunner } from "./runner/runner.js";

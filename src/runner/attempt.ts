@@ -1,0 +1,93 @@
+import { invalid } from "../client/error.js";
+import type { JobAborted, JobContext } from "./handler.js";
+import { LogWriter } from "./log-writer.js";
+import type { FromKeeper, ToKeeper } from "./messages.js";
+import { Reporter } from "./reporter.js";
+
+/** One attempt on the handlers' thread. Its parts are made on first use, so a short job pays for none. */
+export class Attempt {
+  /** The first reason that the handler was given to stop. */
+  aborted: JobAborted | undefined;
+  ended = false;
+  readonly #key: number;
+  readonly #post: (message: ToKeeper) => void;
+  #controller: AbortController | undefined;
+  #reporter: Reporter | undefined;
+  #writer: LogWriter | undefined;
+  /** Set once the lease is over, or may be: nothing more is sure to be stored. */
+  #over: Error | undefined;
+
+  constructor(key: number, post: (message: ToKeeper) => void) {
+    this.#key = key;
+    this.#post = post;
+  }
+
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    if (this.aborted) this.#controller.abort(this.aborted);
+    return this.#controller.signal;
+  }
+
+  progress(fraction: number | undefined, message?: string): void {
+    if (!this.ended) this.#reports().progress(fraction, message);
+  }
+
+  saveCheckpoint(value: unknown): Promise<void> {
+    const saved = this.#reports().saveCheckpoint(value);
+    if (this.#over || this.ended) this.#reports().settle(Infinity, this.#over ?? invalid("The attempt has ended."));
+    return saved;
+  }
+
+  log(data: string | Uint8Array): Promise<void> {
+    if (typeof data !== "string" && !(data instanceof Uint8Array)) throw invalid("log takes a string or bytes.");
+    if (this.ended) return Promise.resolve();
+    this.#writer ??= new LogWriter((chunk) => this.#post({ type: "log", key: this.#key, chunk }));
+    if (this.aborted) this.#writer.stopHoldingBack();
+    return this.#writer.write(typeof data === "string" ? Buffer.from(data) : data);
+  }
+
+  abort(reason: JobAborted): void {
+    this.aborted ??= reason;
+    if (reason.kind === "lost" || reason.kind === "timeout") {
+      this.#over ??= reason;
+      this.#reporter?.settle(Infinity, reason);
+    }
+    this.#writer?.stopHoldingBack();
+    this.#controller?.abort(this.aborted);
+  }
+
+  hear(message: Extract<FromKeeper, { type: "saved" | "logged" }>): void {
+    if (message.type === "logged") this.#writer?.acknowledge(message.chunks, message.bytes);
+    else this.#reporter?.settle(message.version, message.error === undefined ? undefined : invalid(message.error));
+  }
+
+  /** Sends what is still waiting. The keeper stores that before it reports the end. */
+  end(): void {
+    this.ended = true;
+    this.#writer?.flush();
+    this.#reporter?.flush();
+    this.#reporter?.settle(Infinity);
+  }
+
+  #reports(): Reporter {
+    this.#reporter ??= new Reporter((report) => this.#post({ type: "report", key: this.#key, report }));
+    return this.#reporter;
+  }
+}
+
+/** The handler's view of its attempt. */
+export class Context implements JobContext {
+  readonly #attempt: Attempt;
+
+  constructor(attempt: Attempt) {
+    this.#attempt = attempt;
+  }
+
+  get signal(): AbortSignal {
+    return this.#attempt.signal;
+  }
+
+  readonly progress: JobContext["progress"] = (fraction, message) => this.#attempt.progress(fraction, message);
+  readonly saveCheckpoint: JobContext["saveCheckpoint"] = (value) => this.#attempt.saveCheckpoint(value);
+  readonly log: JobContext["log"] = (data) => this.#attempt.log(data);
+}

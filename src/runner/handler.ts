@@ -1,0 +1,63 @@
+import { toDuration } from "../client/values.js";
+
+/** One attempt at a job, as its handler gets it. */
+export interface LeasedJob {
+  id: string;
+  /** Rises with every lease of the job, so a resource that the handler writes to can use it as a fence. */
+  attempt: number;
+  /** How many more attempts the job may have after this one. */
+  attemptsLeft: number;
+  executor: string;
+  labels: string[];
+  payload: string;
+  metadata: Record<string, string>;
+  title: string;
+  /** The latest checkpoint of an earlier attempt, or "". */
+  checkpoint: string;
+}
+
+/** What a handler can do while it runs. Its members may be destructured. */
+export interface JobContext {
+  /** Aborts with a `JobAborted` when the handler should stop. */
+  readonly signal: AbortSignal;
+  /** Tells people how far the attempt has come: `fraction` is from 0 to 1. Call it as often as you like. */
+  readonly progress: (fraction: number | undefined, message?: string) => void;
+  /** Keeps up to 64 KiB of text, or a JSON value, for a later attempt. Resolves once it is stored. */
+  readonly saveCheckpoint: (value: unknown) => Promise<void>;
+  /** Adds to the attempt's log, as given: no line break is added. Await it to go no faster than the server. */
+  readonly log: (data: string | Uint8Array) => Promise<void>;
+}
+
+/** Returning succeeds, with the value as the result: a string as it is, anything else as JSON. Throwing retries. */
+export type Handler = (job: LeasedJob, context: JobContext) => unknown;
+
+export type AbortKind = "cancelled" | "lost" | "timeout" | "shutdown";
+
+/** The reason of a handler's signal. */
+export class JobAborted extends Error {
+  override readonly name = "JobAborted";
+
+  constructor(
+    readonly kind: AbortKind,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+/** Thrown by a handler to fail its job for good, whatever attempts are left. */
+export class FailJob extends Error {
+  override readonly name = "FailJob";
+}
+
+/** Thrown by a handler to retry its job after `afterMs`, in place of its backoff. It uses up the attempt. */
+export class RetryJob extends Error {
+  override readonly name = "RetryJob";
+  readonly afterMs: number | undefined;
+
+  constructor(message: string, options: ErrorOptions & { afterMs?: number } = {}) {
+    super(message, options);
+    toDuration(options.afterMs, "afterMs");
+    this.afterMs = options.afterMs;
+  }
+}

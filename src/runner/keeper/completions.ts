@@ -1,0 +1,101 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Outcome } from "../../../gen/leasehold/v1/job_pb.js";
+import { type CompleteReceipt, QueueService } from "../../../gen/leasehold/v1/queue_pb.js";
+import { takeBatch } from "../../client/batches.js";
+import { backoffMs } from "../../client/connection.js";
+import { codeOf, LeaseholdError } from "../../client/error.js";
+import { toDuration } from "../../client/values.js";
+import type { Verdict } from "../messages.js";
+import type { Contact } from "./contact.js";
+import type { Lease } from "./lease.js";
+
+interface Completion {
+  lease: Lease;
+  verdict: Verdict;
+  /** This stands in for a report that the server refused. */
+  substitute?: boolean;
+}
+
+/** Reports ended attempts. Those that end while a call is in flight share the next; a lone one waits for nothing. */
+export class Completions {
+  readonly #contact: Contact;
+  readonly #onSettled: (leases: Lease[]) => void;
+  readonly #queue: Completion[] = [];
+  #sending = false;
+
+  /** `onSettled` gets the leases whose reports are stored, or never will be. */
+  constructor(contact: Contact, onSettled: (leases: Lease[]) => void) {
+    this.#contact = contact;
+    this.#onSettled = onSettled;
+  }
+
+  add(lease: Lease, verdict: Verdict): void {
+    this.#queue.push({ lease, verdict });
+    if (this.#sending) return;
+    this.#sending = true;
+    queueMicrotask(() => void this.#sendAll());
+  }
+
+  async #sendAll(): Promise<void> {
+    let failures = 0;
+    while (this.#queue.length > 0) {
+      const batch = takeBatch(this.#queue, bytesOf);
+      const receipts = this.#contact.refused ? [] : await this.#send(batch);
+      const settled: Lease[] = [];
+      for (const [index, completion] of batch.entries()) {
+        const again = this.#contact.refused ? undefined : this.#sequel(completion, receipts[index]);
+        if (again) this.#queue.push(again);
+        else settled.push(completion.lease);
+      }
+      this.#onSettled(settled);
+      if (settled.length === batch.length) failures = 0;
+      else await sleep(backoffMs(failures++, 1000));
+    }
+    this.#sending = false;
+  }
+
+  async #send(batch: Completion[]): Promise<CompleteReceipt[]> {
+    const { connection } = this.#contact;
+    const completions = batch.map(({ lease, verdict }) => ({
+      jobId: lease.jobId,
+      leaseToken: lease.token,
+      outcome: verdict.outcome,
+      result: verdict.result,
+      error: verdict.error,
+      retryAfter: toDuration(verdict.retryAfterMs, "afterMs"),
+      checkpoint: lease.unsaved.checkpoint?.text,
+    }));
+    try {
+      const { url } = connection.link;
+      const { receipts } = await connection.call(QueueService.method.batchComplete, { completions }, { retryForMs: 0 });
+      this.#contact.answered("Complete", url);
+      return receipts;
+    } catch (error) {
+      this.#contact.failed("Complete", error);
+      return [];
+    }
+  }
+
+  /** What is left to send for a completion, given the server's word on it. */
+  #sequel(completion: Completion, receipt: CompleteReceipt | undefined): Completion | undefined {
+    if (!receipt) return completion;
+    if (receipt.code === 0) return undefined;
+    const { lease, substitute } = completion;
+    const code = codeOf(receipt.code);
+    if (code === "unavailable" || code === "resource_exhausted") return completion;
+    if (code === "invalid_argument" && !substitute) {
+      lease.unsaved.checkpoint = undefined;
+      const error = `The server refused the runner's report: ${receipt.message}`;
+      return { lease, verdict: { outcome: Outcome.FAILED, error }, substitute: true };
+    }
+    if (code === "unauthenticated") this.#contact.refuse(new LeaseholdError(code, receipt.message));
+    else this.#contact.warn(`The outcome of job ${lease.jobId} was dropped: ${receipt.message}`);
+    return undefined;
+  }
+}
+
+function bytesOf({ lease, verdict }: Completion): number {
+  return (
+    512 + (verdict.result?.length ?? 0) + (verdict.error?.length ?? 0) + (lease.unsaved.checkpoint?.text.length ?? 0)
+  );
+}

@@ -1,0 +1,180 @@
+import { Outcome, type Job as WireJob } from "../../../gen/leasehold/v1/job_pb.js";
+import { Alarm } from "../alarm.js";
+import type { LeasedJob } from "../handler.js";
+import type { FromKeeper, Grant, ToKeeper, Verdict } from "../messages.js";
+import type { KeeperSettings } from "../options.js";
+import { Completions } from "./completions.js";
+import { Contact } from "./contact.js";
+import { Heartbeat } from "./heartbeat.js";
+import { Lease } from "./lease.js";
+import { type LeaseAnswer, Leasing } from "./leasing.js";
+import { LogUpload } from "./log-upload.js";
+
+/** How long the end of an attempt waits for its last progress to be stored. */
+const LAST_BEAT_MS = 1000;
+/** The least that a stopping runner gives its last reports. */
+const LAST_TRY_MS = 2000;
+
+/**
+ * Holds a runner's leases from the Lease answer until the server has stored their outcome. It has a thread to itself
+ * and does all the talking to servers, so no handler can put a lease at risk by keeping its own thread busy.
+ */
+export class Keeper {
+  readonly #contact: Contact;
+  readonly #heartbeat: Heartbeat;
+  readonly #leasing: Leasing;
+  readonly #completions: Completions;
+  readonly #leases = new Map<number, Lease>();
+  readonly #giveUp = new Alarm(() => this.#close());
+  #lastKey = 0;
+  /** How many of the leases have a handler that has not ended. */
+  #running = 0;
+  #asking = false;
+  /** Grants are on their way to the handlers. A thread that is too busy to start them should not be sent more. */
+  #starting = false;
+  #stopping = false;
+  #draining = false;
+
+  constructor(settings: KeeperSettings, post: (message: FromKeeper) => void) {
+    this.#contact = new Contact(settings, post);
+    this.#heartbeat = new Heartbeat(this.#contact);
+    this.#leasing = new Leasing(this.#contact);
+    this.#completions = new Completions(this.#contact, (leases) => this.#forget(leases));
+    this.#advance();
+  }
+
+  hear(message: ToKeeper): void {
+    if (message.type === "stop") {
+      this.#stopping = true;
+      this.#leasing.stop();
+      this.#advance();
+    } else if (message.type === "ended") {
+      if (message.started) this.#starting = false;
+      this.#running -= message.endings.length;
+      // Asking first puts the Lease ahead of the completions, on the wire and at the server.
+      this.#advance();
+      const now = performance.now();
+      for (const { key, verdict } of message.endings) {
+        const lease = this.#leases.get(key);
+        if (lease) this.#end(lease, verdict, now);
+      }
+    } else {
+      const lease = this.#leases.get(message.key);
+      if (!lease || lease.ended) return;
+      if (message.type === "report") this.#heartbeat.report(lease, message.report);
+      else {
+        lease.log ??= new LogUpload(this.#contact, lease);
+        lease.log.add(message.chunk);
+      }
+    }
+  }
+
+  /** Does what the present state calls for: asks for jobs, or moves towards closing. */
+  #advance(): void {
+    if (this.#asking) return;
+    if (this.#stopping) this.#closeWhenDone();
+    if (this.#leasing.stopped || this.#starting) return;
+    const { slots } = this.#contact.settings;
+    // A slot is free once its handler has ended, but only so many reports may be outstanding.
+    const free = Math.min(slots - this.#running, 2 * slots - this.#leases.size);
+    if (free <= 0) return;
+    this.#asking = true;
+    void this.#leasing.ask(free).then((answer) => {
+      this.#asking = false;
+      if (answer) this.#accept(answer);
+      this.#advance();
+    });
+  }
+
+  #accept({ response, grantedAt }: LeaseAnswer): void {
+    const now = performance.now();
+    const grants: Grant[] = [];
+    for (const leased of response.leases) {
+      const lease = new Lease(++this.#lastKey, leased, grantedAt, this.#contact.settings.leaseMs);
+      this.#leases.set(lease.key, lease);
+      this.#heartbeat.add(lease, now);
+      // An answer can be so long on its way that the job may be someone else's by now.
+      const usable = !this.#stopping && now < lease.giveUpAt(this.#heartbeat.marginMs);
+      if (usable && leased.job) grants.push({ key: lease.key, job: leasedJobOf(leased.job) });
+      else this.#end(lease, { outcome: Outcome.RELEASED }, now);
+    }
+    if (grants.length > 0) {
+      this.#running += grants.length;
+      this.#starting = true;
+      this.#contact.post({ type: "grants", grants });
+    }
+    this.#noteDrain(response.draining);
+  }
+
+  #noteDrain(draining: boolean): void {
+    if (draining !== this.#draining) {
+      this.#contact.info(
+        draining ? "An operator has drained this runner: it gets no new jobs." : "This runner gets jobs again.",
+      );
+    }
+    this.#draining = draining;
+    if (draining && this.#running === 0 && this.#contact.settings.exitWhenDrained)
+      this.#contact.post({ type: "drained" });
+  }
+
+  #end(lease: Lease, verdict: Verdict, now: number): void {
+    lease.ended = true;
+    this.#heartbeat.relax(lease, now);
+    // A checkpoint travels with the outcome, if there is one. Progress needs a beat.
+    const needsBeat = Boolean(lease.unsaved.progress ?? (verdict.outcome === undefined && lease.unsaved.checkpoint));
+    if (!needsBeat && !lease.log) this.#report(lease, verdict);
+    else
+      void Promise.all([lease.log?.idle, needsBeat && this.#lastBeat(lease)]).then(() => this.#report(lease, verdict));
+  }
+
+  async #lastBeat(lease: Lease): Promise<void> {
+    if (lease.lost) return;
+    await new Promise<void>((resolve) => {
+      const timer = setTimeout(resolve, LAST_BEAT_MS);
+      lease.onSaved = () => {
+        clearTimeout(timer);
+        resolve();
+      };
+      this.#heartbeat.report(lease, {});
+    });
+  }
+
+  #report(lease: Lease, verdict: Verdict): void {
+    if (verdict.outcome !== undefined && !lease.lost) this.#completions.add(lease, verdict);
+    else this.#forget([lease]);
+  }
+
+  #forget(leases: Lease[]): void {
+    for (const lease of leases) {
+      this.#leases.delete(lease.key);
+      this.#heartbeat.remove(lease);
+    }
+    this.#advance();
+  }
+
+  /** While no server answers, reports are tried for as long as their leases last. */
+  #closeWhenDone(): void {
+    if (this.#leases.size === 0) this.#close();
+    if (this.#running > 0 || this.#contact.settings.rideOutOutages) return;
+    let lastDeadline = performance.now() + LAST_TRY_MS;
+    for (const { deadline } of this.#leases.values()) lastDeadline = Math.max(lastDeadline, deadline);
+    this.#giveUp.ringBy(lastDeadline);
+  }
+
+  #close(): void {
+    const now = performance.now();
+    const leases = [...this.#leases.values()];
+    if (leases.some(({ deadline }) => deadline > now)) {
+      this.#closeWhenDone();
+      return;
+    }
+    for (const { jobId } of leases)
+      this.#contact.warn(`No server took the outcome of job ${jobId}, so its lease will expire.`);
+    this.#contact.post({ type: "closed" });
+  }
+}
+
+function leasedJobOf({ id, attempt, attemptsLeft, checkpoint, spec }: WireJob): LeasedJob {
+  const { executor = "", labels = [], payload = "", metadata = {}, title = "" } = spec ?? {};
+  return { id, attempt, attemptsLeft, executor, labels, payload, metadata, title, checkpoint };
+}

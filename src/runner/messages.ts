@@ -1,0 +1,54 @@
+// What passes between the handlers' thread and the keeper's, which does all the talking to servers.
+// A `key` names one attempt. Lease tokens never leave the keeper.
+import type { Outcome } from "../../gen/leasehold/v1/job_pb.js";
+import type { ErrorCode } from "../client/error.js";
+import type { AbortKind, LeasedJob } from "./handler.js";
+
+export interface Grant {
+  key: number;
+  job: LeasedJob;
+}
+
+/** How an attempt ended. Without an outcome the keeper reports nothing, and the server ends the attempt. */
+export interface Verdict {
+  outcome?: Outcome;
+  result?: string;
+  error?: string;
+  retryAfterMs?: number;
+}
+
+export interface Ending {
+  key: number;
+  verdict: Verdict;
+}
+
+export interface Report {
+  progress?: { fraction?: number; message?: string };
+  checkpoint?: { text: string; version: number };
+}
+
+export interface LogChunk {
+  offset: number;
+  data: Uint8Array;
+}
+
+export type ToKeeper =
+  /** `started` says that the handlers of the last grants have all begun, so the thread can take more. */
+  | { type: "ended"; endings: Ending[]; started: boolean }
+  | { type: "report"; key: number; report: Report }
+  | { type: "log"; key: number; chunk: LogChunk }
+  /** Lease no more, and say "closed" once every attempt has been reported. */
+  | { type: "stop" };
+
+export type FromKeeper =
+  | { type: "grants"; grants: Grant[] }
+  | { type: "abort"; key: number; kind: AbortKind; message: string }
+  /** The checkpoints up to this version are stored, or were refused with `error`. */
+  | { type: "saved"; key: number; version: number; error?: string }
+  /** The keeper is done with this many log chunks, of this many bytes in all. */
+  | { type: "logged"; key: number; chunks: number; bytes: number }
+  | { type: "notice"; level: "info" | "warn"; message: string }
+  | { type: "drained" }
+  /** The servers will not have this runner, and trying again would not help. */
+  | { type: "refused"; code: ErrorCode; message: string }
+  | { type: "closed" };

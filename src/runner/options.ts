@@ -1,0 +1,114 @@
+import { randomBytes } from "node:crypto";
+import { hostname } from "node:os";
+import { invalid } from "../client/error.js";
+import { LABEL_MATCHES, type LabelMatch } from "../client/fleet.js";
+import { resolveTarget, type ServerOptions, type Target } from "../client/target.js";
+import { checkKeys, checkList, numberOf } from "../client/values.js";
+import type { Handler } from "./handler.js";
+
+export interface RunnerLogger {
+  info(message: string): void;
+  warn(message: string): void;
+}
+
+export interface RunnerOptions extends ServerOptions {
+  handler: Handler;
+  /** The kinds of job to take. The default is just "default". */
+  executors?: readonly string[];
+  /** What this runner offers, such as "gpu". */
+  labels?: readonly string[];
+  labelMatch?: LabelMatch;
+  /** How many handlers may run at once. The default is 1. */
+  slots?: number;
+  /** How long a job stays with a runner that has gone quiet: 1 s to 24 h. The default is 30 s. */
+  leaseMs?: number;
+  /** Names the runner to operators. The default is the host's name, the process id and a random suffix. */
+  id?: string;
+  /** Lets handlers go on when no server answers, at the risk that another runner gets the job meanwhile. */
+  rideOutOutages?: boolean;
+  /** Stops the runner once an operator has drained it and it is idle. */
+  exitWhenDrained?: boolean;
+  /** How long a stopping runner lets its handlers finish before it aborts them. The default is 5 min. */
+  drainMs?: number;
+  /** How long it then waits for them to end before it hands their jobs back regardless. The default is 10 s. */
+  abortGraceMs?: number;
+  /** Stops the runner on SIGTERM and SIGINT, and ends the drain on a second one. The default is true. */
+  handleSignals?: boolean;
+  /** The default prints warnings to standard error. */
+  logger?: RunnerLogger;
+}
+
+/** What the keeper's thread needs. */
+export interface KeeperSettings {
+  target: Target;
+  id: string;
+  executors: string[];
+  labels: string[];
+  labelMatch: number;
+  slots: number;
+  leaseMs: number;
+  rideOutOutages: boolean;
+  exitWhenDrained: boolean;
+}
+
+export interface Settings {
+  keeper: KeeperSettings;
+  handler: Handler;
+  drainMs: number;
+  abortGraceMs: number;
+  handleSignals: boolean;
+  logger: RunnerLogger;
+}
+
+const KEYS = [
+  "server",
+  "token",
+  "tls",
+  "handler",
+  "executors",
+  "labels",
+  "labelMatch",
+  "slots",
+  "leaseMs",
+  "id",
+  "rideOutOutages",
+  "exitWhenDrained",
+  "drainMs",
+  "abortGraceMs",
+  "handleSignals",
+  "logger",
+] as const;
+
+export function settingsOf(options: RunnerOptions): Settings {
+  checkKeys(options, KEYS, "The runner's options object");
+  const { handler, slots = 1, leaseMs = 30_000, drainMs = 300_000, abortGraceMs = 10_000 } = options;
+  if (typeof handler !== "function") throw invalid("handler must be a function.");
+  if (!Number.isSafeInteger(slots) || slots < 1)
+    throw invalid(`slots is ${slots}; it must be a whole number, 1 or more.`);
+  if (!(leaseMs >= 1000 && leaseMs <= 86_400_000))
+    throw invalid(`The lease is ${leaseMs} ms; it must be from 1 s to 24 h.`);
+  checkWait(drainMs, "drainMs");
+  checkWait(abortGraceMs, "abortGraceMs");
+  return {
+    keeper: {
+      target: resolveTarget(options),
+      id: options.id ?? `${hostname()}-${process.pid}-${randomBytes(2).toString("hex")}`,
+      executors: checkList(options.executors, "executors"),
+      labels: checkList(options.labels, "labels"),
+      labelMatch: numberOf(LABEL_MATCHES, options.labelMatch, "labelMatch"),
+      slots,
+      leaseMs,
+      rideOutOutages: options.rideOutOutages ?? false,
+      exitWhenDrained: options.exitWhenDrained ?? false,
+    },
+    handler,
+    drainMs,
+    abortGraceMs,
+    handleSignals: options.handleSignals ?? true,
+    logger: options.logger ?? { info: () => {}, warn: (message) => console.warn(`leasehold: ${message}`) },
+  };
+}
+
+export function checkWait(ms: number, name: string): void {
+  if (typeof ms !== "number" || !(ms >= 0)) throw invalid(`${name} is ${ms}; it must be 0 or more, or Infinity.`);
+}
