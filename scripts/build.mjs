@@ -1,4 +1,4 @@
-// Builds dist/. With --if-stale it first installs the dependencies if need be, and builds only after a change.
+// Builds dist/. It first installs the dependencies if need be. With --if-stale it builds only after a change.
 // It imports nothing but Node, as it is the first thing to run in a fresh clone.
 import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
@@ -15,9 +15,11 @@ const manifest = readJson("package.json");
 const ifStale = process.argv.includes("--if-stale");
 
 if (!isSupportedNode()) fail(`Leasehold needs Node ${manifest.engines.node}, and this is ${process.version}.`);
-if (!isInstalled()) await install();
 const inputs = hashInputs();
-if (!ifStale || !existsSync(STAMP) || readFileSync(STAMP, "utf8") !== inputs) await build();
+const mustBuild = !ifStale || !existsSync(STAMP) || readFileSync(STAMP, "utf8") !== inputs;
+// `prepare` follows an install, and must not undo an --omit=dev unless it has to build.
+if ((mustBuild || process.env.npm_lifecycle_event !== "prepare") && !isInstalled()) await install();
+if (mustBuild) await build();
 
 function isSupportedNode() {
   const oldest = manifest.engines.node.replace(">=", "");

@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdir, mkdtemp, rename, rm } from "node:fs/promises";
+import { renameSync, statSync } from "node:fs";
+import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join } from "node:path";
@@ -103,25 +104,28 @@ function officialDownload(env: NodeJS.ProcessEnv): Installer {
 
 /** Works in a scratch folder and renames it, so that the cache never holds half an install or a bad download. */
 async function installInto(folder: string, installer: Installer, log: Logger): Promise<MongodBinary> {
+  const broken = inodeOf(folder);
   await mkdir(dirname(folder), { recursive: true });
   const scratch = await mkdtemp(`${folder}.partial-`);
   try {
     const prefix = join(scratch, "prefix");
     await runInstaller(installer.command(prefix), scratch, log);
     await inspectMongod(mongodIn(prefix));
+    // What was there from the start is broken. What has come since is another server's install, and as good as ours.
+    if (broken !== undefined && inodeOf(folder) === broken) renameSync(folder, join(scratch, "broken"));
     try {
-      await rename(prefix, folder);
-    } catch {
-      // Either another server installed it meanwhile, or what is there is broken.
-      const theirs = await inspectMongod(mongodIn(folder)).catch(() => undefined);
-      if (theirs !== undefined) return theirs;
-      await rm(folder, { recursive: true, force: true });
-      await rename(prefix, folder);
+      renameSync(prefix, folder);
+    } catch (error) {
+      if (inodeOf(folder) === undefined) throw error;
     }
     return await inspectMongod(mongodIn(folder));
   } finally {
     await rm(scratch, { recursive: true, force: true });
   }
+}
+
+function inodeOf(path: string): number | undefined {
+  return statSync(path, { throwIfNoEntry: false })?.ino;
 }
 
 async function runInstaller(command: ReturnType<Installer["command"]>, scratch: string, log: Logger): Promise<void> {

@@ -12,6 +12,15 @@ import { becomePrimary, pollWhileRunning } from "./replica-set.js";
 
 const NAME = "leasehold";
 
+/** Settings that save time and disk, and leave durability as it is. */
+export const LEAN_ARGUMENTS = [
+  ...["--setParameter", "diagnosticDataCollectionEnabled=false"],
+  // There is no other member for clients to move to, so the 15 s that mongod would wait for that are wasted.
+  ...["--setParameter", "shutdownTimeoutMillisForSignaledShutdown=0"],
+  // Every start reads the whole of the last journal file, and two are always allocated. The default is 100 MB each.
+  ...["--wiredTigerEngineConfigString", "log=(file_max=10MB)"],
+];
+
 export function uriOf(folder: DataFolder): string {
   return `mongodb://${encodeURIComponent(folder.socket)}/${NAME}?directConnection=true`;
 }
@@ -49,9 +58,7 @@ function argumentsFor(folder: DataFolder): string[] {
     ...["--dbpath", folder.path, "--bind_ip", folder.socket, "--nounixsocket"],
     ...["--replSet", NAME, "--oplogSize", "990", "--wiredTigerCacheSizeGB", cacheGiB.toFixed(2)],
     ...["--logpath", logPathOf(folder), "--logappend", "--quiet", "--slowms", "1000"],
-    ...["--setParameter", "diagnosticDataCollectionEnabled=false"],
-    // There is no other member for clients to move to, so the 15 s that mongod would wait for that are wasted.
-    ...["--setParameter", "shutdownTimeoutMillisForSignaledShutdown=0"],
+    ...LEAN_ARGUMENTS,
   ];
 }
 

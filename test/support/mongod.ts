@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { MongoClient } from "mongodb";
 import { ConnectionString } from "mongodb-connection-string-url";
 import { findMongod } from "../../src/embedded/find-mongod.js";
+import { LEAN_ARGUMENTS } from "../../src/embedded/launch.js";
 import { type MongodProcess, spawnMongod } from "../../src/embedded/mongod-process.js";
 import { becomePrimary, pollWhileRunning } from "../../src/embedded/replica-set.js";
 import { runAfterOurDeath } from "../../src/embedded/tether.js";
@@ -127,8 +128,7 @@ export async function startPrivateMongod(options: PrivateMongodOptions = {}): Pr
         ...["--bind_ip", "127.0.0.1", "--port", `${port}`, "--nounixsocket"],
         ...(args.includes("--wiredTigerCacheSizeGB") ? [] : ["--wiredTigerCacheSizeGB", "0.5"]),
         ...(replicaSet === false ? [] : ["--replSet", replicaSet, "--oplogSize", "256"]),
-        ...["--setParameter", "enableTestCommands=1", "--setParameter", "diagnosticDataCollectionEnabled=false"],
-        ...["--setParameter", "shutdownTimeoutMillisForSignaledShutdown=0"],
+        ...["--setParameter", "enableTestCommands=1", ...LEAN_ARGUMENTS],
         ...args,
       ],
       "KILL",
