@@ -1,7 +1,12 @@
 #!/usr/bin/env node
 import { createRequire } from "node:module";
 import { Command } from "commander";
+import { addEnqueueCommand } from "./enqueue.js";
 import { reportFailure } from "./failure.js";
+import { addFleetCommands } from "./fleet.js";
+import { addJobsCommand } from "./jobs.js";
+import { addSchedulesCommand } from "./schedules.js";
+import { addStatsCommand } from "./stats.js";
 
 // A command's file only declares it. Whatever is slow to load (the server, gRPC) is imported inside its action.
 
@@ -19,5 +24,11 @@ for (const stream of [process.stdout, process.stderr]) {
     if (error.code !== "EPIPE") throw error;
   });
 }
+
+addEnqueueCommand(program);
+addJobsCommand(program);
+addStatsCommand(program);
+addFleetCommands(program);
+addSchedulesCommand(program);
 
 await program.parseAsync().catch(reportFailure);

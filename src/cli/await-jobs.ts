@@ -1,0 +1,76 @@
+import { create } from "@bufbuild/protobuf";
+import { AdminService, WaitReason } from "../../gen/leasehold/v1/admin_pb.js";
+import { type Job, JobState } from "../../gen/leasehold/v1/job_pb.js";
+import { GetJobResponseSchema } from "../../gen/leasehold/v1/queue_pb.js";
+import type { WireClient } from "../client/wire-client.js";
+import { printLog } from "./job-log.js";
+import { enumWord, jsonOf, note, write } from "./output.js";
+import { count, forTerminal } from "./text.js";
+
+/** 1 is left for a failure of the command itself. */
+const exitCodes = new Map([
+  [JobState.FAILED, 2],
+  [JobState.CANCELLED, 3],
+  [JobState.EXPIRED, 4],
+]);
+
+const explainAfterMs = 2000;
+
+/**
+ * Waits for jobs in the given order, and prints each one's result, or with `follow` its log. The exit code is that of
+ * the first job that did not succeed.
+ */
+export async function awaitJobs(
+  client: WireClient,
+  ids: string[],
+  flags: { follow?: boolean; json?: boolean },
+): Promise<void> {
+  let unsuccessful = 0;
+  for (const id of ids) {
+    const job = await explainingDelay(client, id, async () => {
+      // With --json, standard output holds nothing but JSON.
+      const to = flags.json ? process.stderr : process.stdout;
+      if (flags.follow) await printLog(client, id, { follow: true, attempt: 1, to });
+      return client.wait(id);
+    });
+    if (job.state !== JobState.SUCCEEDED) {
+      unsuccessful++;
+      process.exitCode ||= exitCodes.get(job.state) ?? 1;
+    }
+    if (flags.json) await write(`${jsonOf(GetJobResponseSchema, create(GetJobResponseSchema, { job }))}\n`);
+    else if (!flags.follow) await printResult(job);
+    if (job.state !== JobState.SUCCEEDED) noteEnd(job);
+  }
+  if (ids.length > 1 && unsuccessful > 0) note(`${unsuccessful} of ${count(ids.length, "job")} did not succeed.`);
+}
+
+/** Says why a job has not started, since a silent wait for a runner that nobody started looks like a hang. */
+async function explainingDelay(client: WireClient, jobId: string, wait: () => Promise<Job>): Promise<Job> {
+  const done = new AbortController();
+  const timer = setTimeout(() => {
+    client.call(AdminService.method.explainJob, { jobId }, { signal: done.signal }).then(
+      ({ waiting }) => {
+        if (waiting && waiting.reason !== WaitReason.RUNNERS_BUSY) note(`Job ${jobId} waits: ${waiting.message}`);
+      },
+      // The wait itself reports whatever is wrong.
+      () => {},
+    );
+  }, explainAfterMs);
+  try {
+    return await wait();
+  } finally {
+    clearTimeout(timer);
+    done.abort();
+  }
+}
+
+async function printResult({ result }: Job): Promise<void> {
+  if (result === "") return;
+  await write((process.stdout.isTTY ? forTerminal(result) : result) + (result.endsWith("\n") ? "" : "\n"));
+}
+
+function noteEnd(job: Job): void {
+  const reason = (job.state === JobState.CANCELLED ? job.cancelReason || job.error : job.error).trimEnd();
+  const ending = job.state === JobState.CANCELLED ? "was cancelled" : enumWord(JobState, job.state);
+  for (const line of `Job ${job.id} ${ending}${reason ? `: ${reason}` : "."}`.split(/\r?\n/)) note(line);
+}

@@ -1,0 +1,75 @@
+import type { JobSpec } from "../../gen/leasehold/v1/job_pb.js";
+import type { EnqueueReceipt } from "../../gen/leasehold/v1/queue_pb.js";
+import { messageOf } from "../client/error.js";
+import type { WireClient } from "../client/wire-client.js";
+import { checkSpec } from "./check-spec.js";
+import { note } from "./output.js";
+import { progressBar } from "./progress-bar.js";
+import type { PlacedSpec } from "./spec-file.js";
+import { count, oneLine } from "./text.js";
+
+/** Gives the same specs each time that it is called. */
+export type SpecSource = () => AsyncIterable<PlacedSpec> | Iterable<PlacedSpec>;
+
+/** The first pass: throws for the first spec that a server would refuse, and returns how many there are. */
+export async function checkAll(source: SpecSource): Promise<number> {
+  let total = 0;
+  try {
+    for await (const { place, spec } of source()) {
+      try {
+        checkSpec(spec);
+      } catch (error) {
+        throw new Error(`${place}: ${messageOf(error)}`);
+      }
+      if (++total % 5000 === 0) progressBar.tick("Checking", total);
+    }
+  } catch (error) {
+    throw new Error(`${oneLine(messageOf(error))} Nothing was enqueued.`);
+  } finally {
+    progressBar.clear();
+  }
+  return total;
+}
+
+/** The second pass: enqueues in order, and yields the receipts of each batch once it is stored. */
+export async function* sendAll(
+  client: WireClient,
+  source: SpecSource,
+  total: number,
+): AsyncGenerator<EnqueueReceipt[]> {
+  const unanswered: string[] = [];
+  async function* specs(): AsyncGenerator<JobSpec> {
+    for await (const { place, spec } of source()) {
+      unanswered.push(place);
+      yield spec;
+    }
+  }
+
+  let sent = 0;
+  let created = 0;
+  let differing = 0;
+  let firstDiffering: string | undefined;
+  try {
+    for await (const receipts of client.enqueueBatches(specs())) {
+      const places = unanswered.splice(0, receipts.length);
+      sent += receipts.length;
+      created += receipts.filter((receipt) => receipt.created).length;
+      differing += receipts.filter((receipt) => receipt.specDiffers).length;
+      firstDiffering ??= places[receipts.findIndex((receipt) => receipt.specDiffers)];
+      progressBar.clear();
+      yield receipts;
+      progressBar.show("Enqueueing", sent, total);
+    }
+  } catch (error) {
+    if (sent === 0) throw error;
+    const from = unanswered[0] ? `, up to but not including ${unanswered[0]}` : "";
+    throw new Error(`${messageOf(error)} Of ${count(total, "job")}, ${sent} are known to be enqueued${from}.`);
+  } finally {
+    progressBar.clear();
+  }
+  const existing = sent > created ? `; ${count(sent - created, "id")} existed already` : "";
+  note(`Enqueued ${count(created, "job")}${existing}.`);
+  if (differing > 0) {
+    note(`${count(differing, "existing job")} kept another executor, labels or payload; see ${firstDiffering}.`);
+  }
+}

@@ -1,0 +1,99 @@
+import { durationFromMs, timestampFromDate } from "@bufbuild/protobuf/wkt";
+import { type Command, Option } from "commander";
+import {
+  AdminService,
+  DrainRunnerResponseSchema,
+  type PauseExecutorRequest,
+  PauseExecutorResponseSchema,
+  ResumeExecutorResponseSchema,
+  ResumeRunnerResponseSchema,
+  type Runner,
+  RunnerSchema,
+} from "../../gen/leasehold/v1/admin_pb.js";
+import type { WireClient } from "../client/wire-client.js";
+import { type ClientFlags, clientCommand, withClient } from "./client-command.js";
+import { parseDuration } from "./duration.js";
+import { fullTime, type Listing, printList, relativeTime, report } from "./output.js";
+import { parseTime } from "./time.js";
+
+interface PauseFlags extends ClientFlags {
+  for?: number;
+  until?: Date;
+}
+
+const runnerListing: Listing<typeof RunnerSchema> = {
+  name: "runners",
+  schema: RunnerSchema,
+  headings: ["ID", "STATUS", "JOBS", "LAST SEEN", "CREDENTIAL", "EXECUTORS", "LABELS"],
+  row: (runner) => [
+    runner.id,
+    statusOf(runner),
+    String(runner.jobsHeld),
+    relativeTime(runner.lastSeenAt),
+    runner.credential,
+    runner.executors.join(","),
+    runner.labels.join(","),
+  ],
+};
+
+export function addFleetCommands(program: Command): void {
+  clientCommand(program, "runners", "List the runners that were seen in the last hour").action((flags: ClientFlags) =>
+    withClient(flags, (client) => printList(flags, runnerListing, runnerPages(client))),
+  );
+
+  clientCommand(program, "pause <executor>", "Stop new leases of an executor's jobs; running jobs go on", [
+    "leasehold pause email",
+    "leasehold pause email --for 30m",
+  ])
+    .option("--for <duration>", "resume by itself after this long", parseDuration)
+    .addOption(new Option("--until <time>", "resume by itself at this time").argParser(parseTime).conflicts("for"))
+    .action((executor: string, flags: PauseFlags) =>
+      withClient(flags, async (client) => {
+        const response = await client.call(AdminService.method.pauseExecutor, { executor, end: pauseEnd(flags) });
+        const until = fullTime(response.until) || "it is resumed";
+        await report(flags, PauseExecutorResponseSchema, response, `Paused ${executor} until ${until}.`);
+      }),
+    );
+
+  clientCommand(program, "resume <executor>", "End an executor's pause").action(
+    (executor: string, flags: ClientFlags) =>
+      withClient(flags, async (client) => {
+        const response = await client.call(AdminService.method.resumeExecutor, { executor });
+        await report(flags, ResumeExecutorResponseSchema, response, `Resumed ${executor}.`);
+      }),
+  );
+
+  clientCommand(program, "drain <runner>", "Give a runner no new jobs; the ones it holds go on", [
+    "leasehold drain build-7",
+    "leasehold drain build-7 --undo",
+  ])
+    .option("--undo", "let the runner take jobs again")
+    .action((runnerId: string, flags: ClientFlags & { undo?: boolean }) =>
+      withClient(flags, async (client) => {
+        if (flags.undo) {
+          const response = await client.call(AdminService.method.resumeRunner, { runnerId });
+          return report(flags, ResumeRunnerResponseSchema, response, `${runnerId} may take jobs again.`);
+        }
+        const response = await client.call(AdminService.method.drainRunner, { runnerId });
+        return report(flags, DrainRunnerResponseSchema, response, `Draining ${runnerId}: it gets no new jobs.`);
+      }),
+    );
+}
+
+async function* runnerPages(client: WireClient): AsyncGenerator<Runner[]> {
+  const pages = client.pages((pageToken) =>
+    client.call(AdminService.method.listRunners, { pageToken, pageSize: 1000 }),
+  );
+  for await (const { runners } of pages) yield runners;
+}
+
+function statusOf({ live, draining, jobsHeld }: Runner): string {
+  if (!live) return draining ? "gone, drained" : "gone";
+  if (draining) return jobsHeld > 0 ? "draining" : "drained";
+  return jobsHeld > 0 ? "busy" : "idle";
+}
+
+function pauseEnd(flags: PauseFlags): PauseExecutorRequest["end"] {
+  if (flags.until) return { case: "until", value: timestampFromDate(flags.until) };
+  return flags.for === undefined ? { case: undefined } : { case: "duration", value: durationFromMs(flags.for) };
+}

@@ -1,0 +1,58 @@
+import { create } from "@bufbuild/protobuf";
+import { timestampFromDate } from "@bufbuild/protobuf/wkt";
+import { type Command, InvalidArgumentError } from "commander";
+import { type JobFilter, JobFilterSchema } from "../../gen/leasehold/v1/admin_pb.js";
+import { JobState, JobStateSchema } from "../../gen/leasehold/v1/job_pb.js";
+import { collectNames, collectPair, parseName } from "./flag-values.js";
+import { enumWord } from "./output.js";
+import { parsePastTime } from "./time.js";
+
+const states = new Map(JobStateSchema.values.slice(1).map(({ number }) => [enumWord(JobState, number), number]));
+const stateWords = [...states.keys()].join(", ");
+
+export interface FilterFlags {
+  state?: JobState[];
+  executor?: string;
+  label?: string[];
+  metadata?: Record<string, string>;
+  runner?: string;
+  concurrencyKey?: string;
+  since?: Date;
+  before?: Date;
+}
+
+export function addFilterOptions(command: Command): Command {
+  return command
+    .optionsGroup("Filters, all of which must hold:")
+    .option("-s, --state <state>", `any of ${stateWords}; repeat it, or use commas`, collectStates)
+    .option("-e, --executor <name>", "for this executor", parseName)
+    .option("-l, --label <label>", "with this label; repeat it, or use commas", collectNames)
+    .option("--metadata <key=value>", "with this pair; repeat it for more", collectPair)
+    .option("--runner <id>", "held by this runner", parseName)
+    .option("--concurrency-key <key>", "with this concurrency key", parseName)
+    .option("--since <when>", "enqueued after a time, or within a duration such as 2h", parsePastTime)
+    .option("--before <when>", "enqueued before a time, or longer ago than a duration", parsePastTime);
+}
+
+export function filterFrom(flags: FilterFlags): JobFilter {
+  return create(JobFilterSchema, {
+    states: flags.state,
+    executor: flags.executor,
+    labels: flags.label,
+    metadata: flags.metadata,
+    runnerId: flags.runner,
+    concurrencyKey: flags.concurrencyKey,
+    createdAfter: flags.since && timestampFromDate(flags.since),
+    createdBefore: flags.before && timestampFromDate(flags.before),
+  });
+}
+
+function collectStates(text: string, earlier: JobState[] = []): JobState[] {
+  const added = collectNames(text).map((name) => {
+    const word = name.toLowerCase().replace("job_state_", "").replace("canceled", "cancelled");
+    const state = states.get(word);
+    if (state === undefined) throw new InvalidArgumentError(`The states are ${stateWords}.`);
+    return state;
+  });
+  return [...earlier, ...added];
+}

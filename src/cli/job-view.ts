@@ -1,0 +1,92 @@
+import { type Duration, durationMs, timestampMs } from "@bufbuild/protobuf/wkt";
+import type { Waiting } from "../../gen/leasehold/v1/admin_pb.js";
+import { type Attempt, type Job, JobSchema, JobState, Outcome } from "../../gen/leasehold/v1/job_pb.js";
+import { formatDuration } from "./duration.js";
+import { enumWord, fullTime, type Listing, print, relativeTime, Table } from "./output.js";
+import { shorten } from "./text.js";
+
+const longestLine = 2000;
+const mostLines = 40;
+const margin = 14;
+
+export function stateOf(job: Job): string {
+  const isHeld = job.state === JobState.LEASED || job.state === JobState.RUNNING;
+  return isHeld && job.cancelRequested ? "cancelling" : enumWord(JobState, job.state);
+}
+
+/** The table of `jobs list`, which ends with what each job is, or with `results` what came of it. */
+export function jobListing(results: boolean): Listing<typeof JobSchema> {
+  return {
+    name: "jobs",
+    schema: JobSchema,
+    headings: ["ID", "STATE", "EXECUTOR", "ATTEMPT", "CREATED", results ? "RESULT" : "TITLE"],
+    row: (job) => [
+      job.id,
+      stateOf(job),
+      job.spec?.executor ?? "",
+      String(job.attempt),
+      relativeTime(job.createdAt),
+      shorten((results ? job.result || job.error : (job.spec?.title ?? "")).trimEnd(), longestLine),
+    ],
+  };
+}
+
+/** Prints all that is known of a job, and leaves out what is unset. */
+export async function printJob(job: Job, waiting: Waiting | undefined): Promise<void> {
+  const { spec, progress } = job;
+  const key = spec?.concurrency;
+  const deadline = spec?.startDeadline;
+  const percent = progress?.fraction === undefined ? "" : `${Math.floor(progress.fraction * 100)}%`;
+  const facts = {
+    Id: job.id,
+    Title: spec?.title,
+    State: stateOf(job),
+    Waiting: waiting?.message,
+    Cancel: job.cancelReason,
+    Progress: `${percent} ${progress?.message ?? ""}`.trim(),
+    Executor: spec?.executor,
+    Labels: spec?.labels.join(", "),
+    Priority: spec?.priority ? String(spec.priority) : "",
+    Concurrency: key && `${key.key} (limit ${key.limit || 1}${key.supersede ? ", supersedes" : ""})`,
+    Attempts: `${job.attempt} made${job.finishedAt ? "" : `, ${job.attemptsLeft} left`}`,
+    Timeout: span(spec?.timeout),
+    Runner: job.runnerId,
+    "Lease ends": fullTime(job.leaseExpiresAt),
+    Created: fullTime(job.createdAt),
+    Due: job.state === JobState.QUEUED ? fullTime(job.readyAt) : "",
+    "Start by": deadline?.case === "startBy" ? fullTime(deadline.value) : "",
+    "Start within": deadline?.case === "startWithin" ? span(deadline.value) : "",
+    Finished: fullTime(job.finishedAt),
+  };
+  const texts = { Payload: spec?.payload, Checkpoint: job.checkpoint, Result: job.result, Error: job.error };
+  const metadata = Object.entries(spec?.metadata ?? {}).map(([name, value]) => `${name}=${value}`);
+  await print(
+    ...Object.entries(facts).flatMap(([name, value]) => labelled(name, value ? [value] : [])),
+    ...labelled("Metadata", metadata),
+    ...Object.entries(texts).flatMap(([name, text]) => labelled(name, text ? excerpt(text) : [])),
+  );
+  if (job.history.length === 0) return;
+  await print("");
+  await new Table(["ATTEMPT", "RUNNER", "OUTCOME", "STARTED", "TOOK", "ERROR"]).add(job.history.map(attemptRow));
+}
+
+export function span(duration: Duration | undefined): string {
+  return duration ? formatDuration(durationMs(duration)) : "";
+}
+
+function labelled(name: string, lines: string[]): string[] {
+  return lines.map((line, index) => (index === 0 ? `${name}:` : "").padEnd(margin) + line);
+}
+
+function excerpt(text: string): string[] {
+  const lines = text.replace(/\r?\n$/, "").split(/\r?\n/);
+  const shown = lines.slice(0, mostLines).map((line) => shorten(line, longestLine));
+  const isWhole = lines.every((line, index) => line === shown[index]);
+  return isWhole ? shown : [...shown, "(cut here; --json has all of it)"];
+}
+
+function attemptRow({ number, runnerId, outcome, startedAt, endedAt, error }: Attempt): string[] {
+  const took = startedAt && endedAt ? formatDuration(timestampMs(endedAt) - timestampMs(startedAt)) : "";
+  const summary = shorten(error.trim(), 200);
+  return [String(number), runnerId, enumWord(Outcome, outcome), relativeTime(startedAt), took, summary];
+}

@@ -1,0 +1,90 @@
+import { type Command, Option } from "commander";
+import { AdminService, WaitingSchema } from "../../gen/leasehold/v1/admin_pb.js";
+import { type Job, JobSchema, JobState } from "../../gen/leasehold/v1/job_pb.js";
+import { QueueService } from "../../gen/leasehold/v1/queue_pb.js";
+import type { WireClient } from "../client/wire-client.js";
+import { awaitJobs } from "./await-jobs.js";
+import { type ClientFlags, clientCommand, forEachId, longOutageMs, withClient } from "./client-command.js";
+import { parsePositive } from "./flag-values.js";
+import { addFilterOptions, type FilterFlags, filterFrom } from "./job-filter.js";
+import { type LogChoice, printLog } from "./job-log.js";
+import { jobListing, printJob } from "./job-view.js";
+import { addJobChangeCommands } from "./jobs-change.js";
+import { jsonOf, note, print, printList } from "./output.js";
+
+interface ListFlags extends ClientFlags, FilterFlags {
+  limit: number;
+  all?: boolean;
+  quiet?: boolean;
+  results?: boolean;
+}
+
+export function addJobsCommand(program: Command): void {
+  const jobs = program.command("jobs").description("List, inspect, cancel, retry and delete jobs");
+
+  const list = clientCommand(jobs, "list", "List jobs, newest first", [
+    "leasehold jobs list --state failed,expired --since 2h --results",
+    "leasehold jobs list --all --json | jq -r '.jobs[].result'",
+  ])
+    .alias("ls")
+    .option("-n, --limit <number>", "the most jobs to show", parsePositive, 100)
+    .addOption(new Option("-a, --all", "show every job that passes the filters").conflicts("limit"))
+    .option("--results", "show each job's result, or its error, in place of its title")
+    .addOption(new Option("-q, --quiet", "print only the ids").conflicts(["json", "results"]));
+  addFilterOptions(list).action((flags: ListFlags) =>
+    withClient(flags, async (client) => {
+      const pages = jobPages(client, flags);
+      if (!flags.quiet) return printList(flags, jobListing(flags.results ?? false), pages);
+      for await (const page of pages) await print(...page.map((job) => job.id));
+    }),
+  );
+
+  clientCommand(jobs, "get <id>", "Show a job, and why it waits if it is queued", [
+    "leasehold jobs get nightly-42 --json | jq -r .job.state",
+  ]).action((jobId: string, flags: ClientFlags) => withClient(flags, (client) => showJob(client, jobId, flags)));
+
+  clientCommand(jobs, "logs <id...>", "Print what jobs wrote to their logs", [
+    "leasehold jobs logs -f nightly-42",
+    "leasehold jobs logs --attempt 1 nightly-42",
+  ])
+    .option("-f, --follow", "go on with new output, and later attempts, until the job has finished")
+    .option("--attempt <number>", "the attempt to show (default: the latest)", parsePositive)
+    .action((ids: string[], flags: ClientFlags & LogChoice) =>
+      withClient(flags, (client) => forEachId(ids, (id) => printLog(client, id, flags)), longOutageMs),
+    );
+
+  clientCommand(jobs, "wait <id...>", "Wait for jobs, print their results, and exit as they did", [
+    'leasehold jobs wait "$(leasehold enqueue ./build.sh)" && echo built',
+  ]).action((ids: string[], flags: ClientFlags) =>
+    withClient(flags, (client) => awaitJobs(client, ids, flags), longOutageMs),
+  );
+
+  addJobChangeCommands(jobs);
+}
+
+async function* jobPages(client: WireClient, flags: ListFlags): AsyncGenerator<Job[]> {
+  const { $typeName, $unknown, ...filter } = filterFrom(flags);
+  // A job without its payload would look, in JSON, like one whose payload is empty.
+  const full = flags.json || flags.results;
+  let left = flags.all ? Number.POSITIVE_INFINITY : flags.limit;
+  // One more than is wanted tells whether the list was cut.
+  const pages = client.pages((pageToken) =>
+    client.call(QueueService.method.listJobs, { ...filter, full, pageToken, pageSize: Math.min(1000, left + 1) }),
+  );
+  for await (const { jobs } of pages) {
+    yield jobs.slice(0, left);
+    left -= jobs.length;
+    if (left < 0) return note(`There are more than these ${flags.limit}. Use --limit or --all to see them.`);
+  }
+}
+
+async function showJob(client: WireClient, jobId: string, flags: ClientFlags): Promise<void> {
+  const { job } = await client.call(QueueService.method.getJob, { jobId });
+  if (!job) throw new Error("The server's answer has no job.");
+  const { waiting } =
+    job.state === JobState.QUEUED
+      ? await client.call(AdminService.method.explainJob, { jobId })
+      : { waiting: undefined };
+  if (!flags.json) return printJob(job, waiting);
+  return print(`{"job":${jsonOf(JobSchema, job)}${waiting ? `,"waiting":${jsonOf(WaitingSchema, waiting)}` : ""}}`);
+}

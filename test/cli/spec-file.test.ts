@@ -1,0 +1,84 @@
+import { toJson } from "@bufbuild/protobuf";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { JobSpecSchema } from "../../gen/leasehold/v1/job_pb.js";
+import { jsonRecords } from "../../src/cli/json-records.js";
+import { specFromJson } from "../../src/cli/spec-json.js";
+
+async function records(content, chunkBytes = 7) {
+  const bytes = Buffer.from(content);
+  async function* chunks() {
+    for (let at = 0; at < bytes.length; at += chunkBytes) yield bytes.subarray(at, at + chunkBytes);
+  }
+  const found = [];
+  for await (const record of jsonRecords(chunks())) found.push(record);
+  return found;
+}
+
+const read = (text) => toJson(JobSpecSchema, specFromJson(text));
+
+const first = '{"id":"é","maxAttempts":2,"payload":{"n":12345678901234567890,"2":1.10,"1":"} \\"😀"}}';
+const second = '{"id":"b","timeout":"90s"}';
+const lines = `${first}\n${second}\n`;
+
+test.each(
+  Object.entries({
+    "JSON Lines": lines,
+    "a byte-order mark, CRLF and blank lines": `\ufeff${lines.replaceAll("\n", "\r\n \r\n")}`,
+    "CR alone": lines.replaceAll("\n", "\r"),
+    "two files joined": `\ufeff${first}\n\ufeff${second}`,
+    "an array": `[${first},${second}]`,
+    "an indented array": `[\n  ${first.replaceAll(",", " ,\n    ")},\n  ${second}\n]\n`,
+    "UTF-16 from Windows": Buffer.from(`\ufeff${lines}`, "utf16le"),
+    "big-endian UTF-16": Buffer.from(lines, "utf16le").swap16(),
+    snake_case: lines.replace("maxAttempts", "max_attempts"),
+    "escaped characters": lines.replace("é", "\\u00e9").replace("😀", "\\ud83d\\ude00"),
+    "a duration as people type it": lines.replace("90s", "1m30s"),
+    "nulls for unset fields": lines.replace('"id":"b"', '"id":"b","title":null,"backoff":null,"labels":null'),
+  }),
+)("a file with %s gives the same jobs", async (_, content) => {
+  expect((await records(content)).map(({ text }) => read(text))).toEqual([
+    { id: "é", maxAttempts: 2, payload: '{"n":12345678901234567890,"2":1.10,"1":"} \\"😀"}' },
+    { id: "b", timeout: "90s" },
+  ]);
+});
+
+test("any JSON payload arrives as the same value, however the file is indented or cut", () =>
+  fc.assert(
+    fc.asyncProperty(fc.array(fc.jsonValue()), fc.nat(4), fc.integer({ min: 2, max: 50 }), async (value, gap, size) => {
+      const [record] = await records(JSON.stringify([{ payload: value }], null, gap), size);
+      expect(specFromJson(record.text).payload).toBe(JSON.stringify(value));
+    }),
+    { seed: 1 },
+  ));
+
+test("numbers in the place of strings keep their digits, and nested fields are as loose as the rest", () => {
+  const text = `{"id": 9007199254740993, "labels": "gpu", "metadata": {"order": 12345678901234567890},
+    "backoff": {"initial": "5m"}, "start_by": "2030-01-31 09:00Z", "payload": " as it is "}`;
+  expect(read(text)).toEqual({
+    id: "9007199254740993",
+    labels: ["gpu"],
+    metadata: { order: "12345678901234567890" },
+    backoff: { initial: "300s" },
+    startBy: "2030-01-31T09:00:00Z",
+    payload: " as it is ",
+  });
+});
+
+test.each([
+  [`${second}\r\n\r\n{"id":"c"\r\n${second}`, 'line 3: this spec\'s closing "}" is missing'],
+  [`${second}\n{"id":"c}\n${second}`, "line 2: a string is not closed"],
+  [`[\n${second},\n`, 'line 1: the array has no closing "]"'],
+  [`${second}\n# note\n`, "line 2: expected a spec"],
+  [Buffer.from(`${second}\n{"id":"é"}`, "latin1"), "line 2: the text is not UTF-8"],
+])("a broken file is refused by its line: %#", (content, message) => expect(records(content)).rejects.toThrow(message));
+
+test.each([
+  ['{"exector": "a"}', '"exector" is not a field'],
+  ['{"maxAttempts": 1, "max_attempts": 2}', "maxAttempts is given twice"],
+  ['{"timeout": 30}', "timeout: Add a unit"],
+  ['{"priority": 1.5}', "priority: expected number (int32)"],
+  ['{"title": {}}', "title: expected a string"],
+  ['{"delay": "1s", "runAt": "2030-01-01"}', "multiple times"],
+  ["{'id': 1}", "not valid JSON"],
+])("the spec %s is refused", (text, message) => expect(() => specFromJson(text)).toThrow(message));
