@@ -1,0 +1,102 @@
+import { signal } from "@preact/signals";
+import { useEffect, useRef, useState } from "preact/hooks";
+import { isOutage, messageOf } from "./client.js";
+
+/** What each loader that cannot reach the server was told. Empty while all is well. */
+export const outages = signal<ReadonlyMap<AbortSignal, string>>(new Map());
+
+const changes = new EventTarget();
+
+/** Has everything on the page load again now. */
+export function refresh(): void {
+  changes.dispatchEvent(new Event("change"));
+}
+
+document.addEventListener("visibilitychange", refresh);
+window.addEventListener("online", refresh);
+
+export interface Live<T> {
+  /** The latest answer. It stays through an outage, and goes when the server refuses. */
+  data?: T;
+  error?: unknown;
+}
+
+/**
+ * Loads now and again `everyMs` after each answer, one call at a time, and not at all in a hidden tab. It starts
+ * afresh when `key` changes. Nothing holds a connection between calls: over HTTP/1.1 a browser has only six for a
+ * host, shared by all its tabs.
+ */
+export function useLive<T>(key: string, everyMs: number, load: (signal: AbortSignal) => Promise<T>): Live<T> {
+  const [state, setState] = useState<Live<T> & { key: string }>({ key });
+  const latest = useRef({ load, everyMs });
+  latest.current = { load, everyMs };
+
+  useEffect(() => {
+    const stop = new AbortController();
+    let outdated = false;
+    let wake = (): void => {};
+    const onChange = (): void => {
+      outdated = true;
+      wake();
+    };
+    changes.addEventListener("change", onChange, { signal: stop.signal });
+
+    async function loadOnce(): Promise<void> {
+      try {
+        const data = await latest.current.load(stop.signal);
+        if (stop.signal.aborted) return;
+        setState({ key, data });
+        noteOutage(stop.signal, undefined);
+      } catch (error) {
+        if (stop.signal.aborted) return;
+        setState((old) => ({ key, error, data: isOutage(error) && old.key === key ? old.data : undefined }));
+        noteOutage(stop.signal, isOutage(error) ? messageOf(error) : undefined);
+      }
+    }
+
+    async function run(): Promise<void> {
+      while (!stop.signal.aborted) {
+        outdated = false;
+        if (!document.hidden) await loadOnce();
+        if (outdated) continue;
+        await new Promise<void>((resolve) => {
+          wake = resolve;
+          setTimeout(resolve, latest.current.everyMs);
+        });
+      }
+    }
+
+    void run();
+    return () => {
+      stop.abort();
+      noteOutage(stop.signal, undefined);
+    };
+  }, [key]);
+
+  return state.key === key ? state : {};
+}
+
+function noteOutage(loader: AbortSignal, message: string | undefined): void {
+  if (outages.peek().get(loader) === message) return;
+  const next = new Map(outages.peek());
+  if (message === undefined) next.delete(loader);
+  else next.set(loader, message);
+  outages.value = next;
+}
+
+/** Reads a listing page by page, until it ends or `enough` items are in hand. A page can be short, or empty. */
+export async function collect<T>(
+  enough: number,
+  firstToken: string,
+  readPage: (page: { pageSize: number; pageToken: string }) => Promise<[items: T[], nextToken: string]>,
+): Promise<{ items: T[]; nextToken: string }> {
+  const items: T[] = [];
+  let nextToken = firstToken;
+  for (let calls = 0; calls < 10; calls++) {
+    const [page, token] = await readPage({ pageSize: enough - items.length, pageToken: nextToken });
+    items.push(...page);
+    nextToken = token;
+    if (token === "" || items.length >= enough) break;
+  }
+  return { items, nextToken };
+}

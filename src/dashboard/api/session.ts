@@ -1,0 +1,19 @@
+import { signal } from "@preact/signals";
+import { Role, type WhoAmIResponse } from "../../../gen/leasehold/v1/admin_pb.js";
+
+export const caller = signal<WhoAmIResponse | undefined>(undefined);
+
+/** The roles besides operator that have each ability. This only hides controls: the server decides. */
+const ABILITIES = {
+  readJobs: [Role.PRODUCER, Role.VIEWER],
+  readFleet: [Role.VIEWER],
+  produce: [Role.PRODUCER],
+  operate: [],
+} satisfies Record<string, Role[]>;
+
+export type Ability = keyof typeof ABILITIES;
+
+export function may(ability: Ability): boolean {
+  const allowed: Role[] = [Role.OPERATOR, ...ABILITIES[ability]];
+  return caller.value?.roles.some((role) => allowed.includes(role)) ?? false;
+}

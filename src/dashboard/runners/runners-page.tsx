@@ -1,0 +1,144 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { Runner } from "../../../gen/leasehold/v1/admin_pb.js";
+import { LabelMatch } from "../../../gen/leasehold/v1/queue_pb.js";
+import { admin } from "../api/client.js";
+import { may } from "../api/session.js";
+import { href } from "../shell/route.js";
+import { count, plural } from "../text/format.js";
+import { ActionButton } from "../ui/action.js";
+import { Confirm, DialogButton } from "../ui/dialog.js";
+import { Command, Empty, PageHead, Pending, Table } from "../ui/layout.js";
+import { useListing } from "../ui/listing.js";
+import { Ago, Tags } from "../ui/values.js";
+
+export function RunnersPage(): VNode {
+  const [search, setSearch] = useState("");
+  const {
+    items: runners,
+    error,
+    more,
+  } = useListing(async (page, signal) => {
+    const response = await admin.listRunners(page, { signal });
+    return [response.runners, response.nextPageToken];
+  });
+  const live = runners?.filter((runner) => runner.live).length ?? 0;
+  const shown = runners
+    ?.filter(({ id, executors, labels }) =>
+      [id, ...executors, ...labels].join("\n").toLowerCase().includes(search.toLowerCase()),
+    )
+    .sort((a, b) => Number(b.live) - Number(a.live));
+  return (
+    <>
+      <PageHead
+        title="Runners"
+        below={
+          runners?.length
+            ? `${count(live)} live, of ${plural(runners.length, "runner")} listed from the last hour`
+            : undefined
+        }
+      >
+        {Boolean(runners?.length) && (
+          <input
+            type="search"
+            aria-label="Find runners"
+            placeholder="Id, executor or label"
+            value={search}
+            onInput={(event) => setSearch(event.currentTarget.value)}
+          />
+        )}
+      </PageHead>
+      {shown === undefined ? (
+        <Pending error={error} />
+      ) : (
+        <div class="card">
+          {shown.length > 0 ? (
+            <Table headings={["Runner", "Status", "Executors", "Labels", ">Jobs held", ">Last contact", "Actions"]}>
+              {shown.map((runner) => (
+                <Row key={runner.id} runner={runner} />
+              ))}
+            </Table>
+          ) : runners?.length ? (
+            <Empty icon="search" title="No listed runner matches" />
+          ) : (
+            <Empty icon="server" title="No runner in the last hour">
+              <p>Jobs wait until a runner asks for them. This one prints the payload of each job that it gets:</p>
+              <Command name="work" rest="-- cat" />
+            </Empty>
+          )}
+          {more}
+        </div>
+      )}
+    </>
+  );
+}
+
+const MATCHES: Partial<Record<LabelMatch, string>> = {
+  [LabelMatch.ANY]: "jobs with any of",
+  [LabelMatch.ALL]: "jobs with all of",
+};
+
+function Row({ runner }: { runner: Runner }): VNode {
+  const { id, jobsHeld, labels } = runner;
+  const [status, tone] = statusOf(runner);
+  async function resume(): Promise<string> {
+    await admin.resumeRunner({ runnerId: id });
+    return `${id} takes jobs again.`;
+  }
+  return (
+    <tr>
+      <td class="lead">
+        <span class="name">{id}</span>
+        {runner.credential !== "" && <small class="clip">as {runner.credential}</small>}
+      </td>
+      <td data-label="Status">
+        <span class={`badge ${tone}`}>{status}</span>
+      </td>
+      <td data-label="Executors">
+        <Tags values={runner.executors} filter="executor" />
+      </td>
+      <td data-label="Labels">
+        {MATCHES[runner.labelMatch] && (
+          <small>{labels.length > 0 ? MATCHES[runner.labelMatch] : "takes any job"} </small>
+        )}
+        {labels.length > 0 ? (
+          <Tags values={labels} filter="label" />
+        ) : (
+          !MATCHES[runner.labelMatch] && <span class="muted">–</span>
+        )}
+      </td>
+      <td class="number" data-label="Jobs held">
+        {jobsHeld > 0 ? <a href={href("jobs", { runner: id })}>{count(jobsHeld)}</a> : <span class="muted">0</span>}
+      </td>
+      <td class="number muted" data-label="Last contact">
+        <Ago time={runner.lastSeenAt} />
+      </td>
+      <td class="actions">
+        {may("operate") &&
+          (runner.draining ? (
+            <ActionButton act={resume}>Resume</ActionButton>
+          ) : (
+            <DialogButton opens={<DrainDialog id={id} />}>Drain</DialogButton>
+          ))}
+      </td>
+    </tr>
+  );
+}
+
+function statusOf({ live, draining, jobsHeld }: Runner): [status: string, tone: string] {
+  if (!live) return ["gone", "cancelled"];
+  if (draining) return [jobsHeld > 0 ? "draining" : "drained", "warn"];
+  return jobsHeld > 0 ? ["working", "running"] : ["idle", "good"];
+}
+
+function DrainDialog({ id }: { id: string }): VNode {
+  async function drain(): Promise<string> {
+    await admin.drainRunner({ runnerId: id });
+    return `Draining ${id}.`;
+  }
+  return (
+    <Confirm title={`Drain ${id}?`} verb="Drain" act={drain}>
+      <p>It finishes the jobs that it holds and gets no new ones. It may exit once it is idle.</p>
+    </Confirm>
+  );
+}

@@ -1,0 +1,56 @@
+import { Code } from "@connectrpc/connect";
+import type { VNode } from "preact";
+import { useEffect, useState } from "preact/hooks";
+import { admin, codeOf, messageOf, token, tokenNeeded } from "../api/client.js";
+import { caller } from "../api/session.js";
+import { Failure } from "../ui/action.js";
+import { dialog } from "../ui/dialog.js";
+import { Field } from "../ui/fields.js";
+
+export function SignIn(): VNode {
+  const [typed, setTyped] = useState("");
+  const [failure, setFailure] = useState(token.peek() === "" ? "" : "The server no longer accepts your token.");
+  useEffect(() => {
+    document.title = "Sign in · Leasehold";
+    dialog.value = undefined;
+    document.querySelector("input")?.focus();
+  }, []);
+
+  async function submit(event: Event): Promise<void> {
+    event.preventDefault();
+    const candidate = typed.trim();
+    if (!/^[ -~]+$/.test(candidate)) return setFailure("A token has only ASCII letters, digits and punctuation.");
+    token.value = candidate;
+    try {
+      caller.value = await admin.whoAmI({});
+      tokenNeeded.value = false;
+    } catch (error) {
+      token.value = "";
+      setFailure(codeOf(error) === Code.Unauthenticated ? "The server does not accept this token." : messageOf(error));
+    }
+  }
+
+  return (
+    <main class="sign-in">
+      <form class="card stack" onSubmit={submit}>
+        <img src="./favicon.svg" alt="" width={40} height={40} />
+        <h1>Sign in to Leasehold</h1>
+        <p class="muted">
+          This server needs a token. Whoever runs it can make one with <code>leasehold tokens create</code>.
+        </p>
+        <Field
+          label="Token"
+          kind="secret"
+          hint="Kept until you close this tab."
+          required
+          value={typed}
+          onChange={setTyped}
+        />
+        <Failure text={failure} />
+        <button type="submit" class="primary">
+          Sign in
+        </button>
+      </form>
+    </main>
+  );
+}

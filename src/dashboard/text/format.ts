@@ -1,0 +1,77 @@
+import { type Timestamp, timestampDate } from "@bufbuild/protobuf/wkt";
+
+const UNITS: [name: string, ms: number][] = [
+  ["d", 86_400_000],
+  ["h", 3_600_000],
+  ["m", 60_000],
+  ["s", 1000],
+  ["ms", 1],
+];
+
+export function count(value: number | bigint): string {
+  return value.toLocaleString("en");
+}
+
+export function plural(value: number | bigint, noun: string): string {
+  return `${count(value)} ${noun}${Number(value) === 1 ? "" : "s"}`;
+}
+
+export function sum(values: (number | bigint)[]): number {
+  return values.reduce<number>((total, value) => total + Number(value), 0);
+}
+
+/** A length of time with nothing rounded away, such as "1h 30m". `parseSpan` reads it back. */
+export function exactSpan(ms: number): string {
+  let rest = Math.round(ms);
+  const parts: string[] = [];
+  for (const [name, size] of UNITS) {
+    if (rest >= size) parts.push(`${Math.floor(rest / size)}${name}`);
+    rest %= size;
+  }
+  return parts.join(" ") || "0s";
+}
+
+/** A length of time to read at a glance: its two largest units. */
+export function span(ms: number): string {
+  const step = UNITS[UNITS.findIndex(([, size]) => ms >= size) + 1]?.[1] ?? 1;
+  const unit = ms < 1000 ? 1 : Math.max(step, 1000);
+  return exactSpan(Math.floor(Math.max(ms, 0) / unit) * unit);
+}
+
+/** Milliseconds, or undefined when the text is not a length of time. */
+export function parseSpan(text: string): number | undefined {
+  const part = /(\d+(?:\.\d+)?)\s*(ms|[dhms])\s*/gy;
+  const trimmed = text.trim();
+  if (trimmed === "0") return 0;
+  if (trimmed === "" || trimmed.replace(part, "") !== "") return undefined;
+  const sizes = new Map(UNITS);
+  const parts = Array.from(trimmed.matchAll(part), ([, amount, unit = ""]) => Number(amount) * (sizes.get(unit) ?? 0));
+  return Math.round(sum(parts));
+}
+
+export function relative(thenMs: number, nowMs: number): string {
+  const distance = Math.abs(nowMs - thenMs);
+  if (distance < 2000) return "just now";
+  return thenMs < nowMs ? `${span(distance)} ago` : `in ${span(distance)}`;
+}
+
+/** In the browser's zone, unless another is named. */
+export function dateTime(time: Timestamp, timeZone?: string): string {
+  const date = timestampDate(time);
+  const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  const day = { year, month: "short", day: "numeric" } as const;
+  const clock = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" } as const;
+  try {
+    return date.toLocaleString(undefined, { ...day, ...clock, timeZoneName: "short", timeZone });
+  } catch {
+    // The server can know a zone that this browser does not.
+    return date.toISOString();
+  }
+}
+
+/** The value of a `datetime-local` input. */
+export function localInput(time: Timestamp | undefined): string {
+  if (time === undefined) return "";
+  const date = timestampDate(time);
+  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
+}

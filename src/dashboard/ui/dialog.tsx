@@ -1,0 +1,58 @@
+import { signal } from "@preact/signals";
+import type { ComponentChildren, VNode } from "preact";
+import { useId, useLayoutEffect, useRef } from "preact/hooks";
+import { type Act, Failure, useAction } from "./action.js";
+
+/** The open dialog. It lives outside the page, so that data which changes under it cannot close it. */
+export const dialog = signal<VNode | undefined>(undefined);
+
+window.addEventListener("hashchange", () => {
+  dialog.value = undefined;
+});
+
+export function DialogButton(props: { opens: VNode; class?: string; children: ComponentChildren }): VNode {
+  return (
+    <button type="button" class={props.class} onClick={() => (dialog.value = props.opens)}>
+      {props.children}
+    </button>
+  );
+}
+
+interface ConfirmProps {
+  title: string;
+  verb: string;
+  danger?: boolean;
+  disabled?: boolean;
+  act: Act;
+  children: ComponentChildren;
+}
+
+export function Confirm({ title, verb, danger, disabled, act, children }: ConfirmProps): VNode {
+  const element = useRef<HTMLDialogElement>(null);
+  const titleId = useId();
+  const { busy, failure, run } = useAction();
+  useLayoutEffect(() => element.current?.showModal(), []);
+
+  async function submit(event: Event): Promise<void> {
+    event.preventDefault();
+    if ((await run(act)) === "") element.current?.close();
+  }
+
+  return (
+    <dialog ref={element} aria-labelledby={titleId} onClose={() => (dialog.value = undefined)}>
+      <form class="stack" onSubmit={submit}>
+        <h2 id={titleId}>{title}</h2>
+        {children}
+        <Failure text={failure} />
+        <div class="row end">
+          <button type="button" onClick={() => element.current?.close()}>
+            Close
+          </button>
+          <button type="submit" class={danger ? "danger" : "primary"} disabled={disabled} aria-busy={busy}>
+            {verb}
+          </button>
+        </div>
+      </form>
+    </dialog>
+  );
+}
