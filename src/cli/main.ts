@@ -7,6 +7,7 @@ import { addFleetCommands } from "./fleet.js";
 import { addJobsCommand } from "./jobs.js";
 import { addSchedulesCommand } from "./schedules.js";
 import { addStatsCommand } from "./stats.js";
+import { addWorkCommand } from "./work.js";
 
 // A command's file only declares it. Whatever is slow to load (the server, gRPC) is imported inside its action.
 
@@ -25,6 +26,7 @@ for (const stream of [process.stdout, process.stderr]) {
   });
 }
 
+addWorkCommand(program);
 addEnqueueCommand(program);
 addJobsCommand(program);
 addStatsCommand(program);

@@ -5,16 +5,19 @@ import { encode, Link } from "./link.js";
 import type { Target } from "./target.js";
 
 /** How long a server may take over a call, beyond any wait that the call asks for. */
-const ANSWER_MS = 15_000;
+export const ANSWER_MS = 15_000;
 
 export interface CallOptions {
   /** Ends the call, which then rejects with the signal's reason. */
   signal?: AbortSignal;
-  /** How long the request asks the server to hold the call. */
-  waitMs?: number;
+  /** How long one try may take. */
+  answerMs?: number;
   /** In place of the connection's own. */
   retryForMs?: number;
 }
+
+/** How long a call asks the server to wait: under the 60 s after which proxies cut a silent call. */
+export const WAIT_MS = 25_000;
 
 /** Pauses that double from 50 ms up to a limit, each cut by up to half so that callers drift apart. */
 export function backoffMs(failures: number, limitMs = 2000): number {
@@ -54,22 +57,28 @@ export class Connection {
     this.#moves++;
   }
 
+  /** Leaves a connection that has fallen silent, and fails its calls so that they are repeated on the next. */
+  abandon(link = this.#link): void {
+    if (!link) return;
+    this.leave(link);
+    link.cancelCalls();
+  }
+
   /** Makes a call that is safe to repeat, and repeats it while the answer is `unavailable`. */
   async call<I extends DescMessage, O extends DescMessage>(
     method: DescMethodUnary<I, O>,
     request: MessageInitShape<I>,
-    { signal, waitMs = 0, retryForMs }: CallOptions = {},
+    { signal, answerMs = ANSWER_MS, retryForMs }: CallOptions = {},
   ): Promise<MessageShape<O>> {
     const bytes = encode(method.input, request);
     const pause = this.retries({ signal, retryForMs });
     for (;;) {
       signal?.throwIfAborted();
       const link = this.link;
-      const sentAt = performance.now();
       try {
-        return await link.unary(method, bytes, waitMs + ANSWER_MS, signal);
+        return await link.unary(method, bytes, answerMs, signal);
       } catch (error) {
-        await pause(link, error, waitMs > 0 && wasHeld(sentAt, waitMs));
+        await pause(link, error, false);
       }
     }
   }
@@ -102,17 +111,6 @@ export class Connection {
 
   close(): void {
     this.#closing.abort(new LeaseholdError("cancelled", "The client is closed."));
-    this.#link?.cancelCalls();
-    this.#link?.close();
-    this.#link = undefined;
+    this.abandon();
   }
-}
-
-/**
- * Whether a waiting call broke off in the middle of its wait, as when a proxy cuts it. A server that cannot reach its
- * database also fails slowly, so the call must have lasted longer than that takes.
- */
-function wasHeld(sentAt: number, waitMs: number): boolean {
-  const lastedMs = performance.now() - sentAt;
-  return lastedMs > ANSWER_MS && lastedMs < waitMs;
 }

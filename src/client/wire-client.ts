@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import {
   create,
   type DescMessage,
@@ -12,15 +13,15 @@ import type { ReadLogResponse } from "../../gen/leasehold/v1/log_pb.js";
 import { type EnqueueReceipt, type EnqueueResponse, QueueService } from "../../gen/leasehold/v1/queue_pb.js";
 import { ScheduleService } from "../../gen/leasehold/v1/schedule_pb.js";
 import { inBatches } from "./batches.js";
-import { type CallOptions, Connection } from "./connection.js";
+import { ANSWER_MS, backoffMs, type CallOptions, Connection, WAIT_MS } from "./connection.js";
 import { hasCode, invalid, LeaseholdError } from "./error.js";
 import { encode } from "./link.js";
 import { type LogOptions, readLog } from "./read-log.js";
 import { resolveTarget, type ServerOptions } from "./target.js";
 import { toDuration } from "./values.js";
 
-/** Under the 60 s after which proxies cut a silent call. */
-const POLL_MS = 25_000;
+/** How far past its own time limit a wait lets the server's last answer come. */
+const LATE_MS = 2000;
 const ONCE_MS = 60_000;
 
 /** A repeat of one of these could act twice, or report a failure for what the first call did. */
@@ -118,18 +119,28 @@ export class WireClient {
   async wait(jobId: string, { timeoutMs = Infinity, signal }: WaitOptions = {}): Promise<Job> {
     if (!(timeoutMs >= 0)) throw invalid(`timeoutMs is ${timeoutMs}; it must be 0 or more.`);
     const endAt = performance.now() + timeoutMs;
-    const late = new LeaseholdError(
-      "deadline_exceeded",
-      `The job ${JSON.stringify(jobId)} did not finish within ${timeoutMs / 1000} s.`,
-    );
-    for (;;) {
-      const leftMs = Math.max(0, endAt - performance.now());
-      const waitMs = Math.min(POLL_MS, leftMs);
+    const leftMs = (): number => Math.max(0, endAt - performance.now());
+    const look = async (waitMs: number, retryForMs: number): Promise<Job> => {
+      const answerMs = Math.min(waitMs + ANSWER_MS, leftMs() + LATE_MS);
       const request = { jobId, wait: toDuration(waitMs, "timeoutMs") };
-      const retryForMs = Math.min(this.#connection.retryForMs, leftMs);
-      const job = present((await this.call(QueueService.method.getJob, request, { signal, waitMs, retryForMs })).job);
+      return present((await this.call(QueueService.method.getJob, request, { signal, answerMs, retryForMs })).job);
+    };
+    for (let misses = 0; ; misses++) {
+      const askedAt = performance.now();
+      const job = await look(Math.min(WAIT_MS, leftMs()), 0).catch((error: unknown) => {
+        if (!hasCode(error, "unavailable", "resource_exhausted")) throw error;
+        // Only a call that does not wait tells an outage from a proxy that cuts silent calls.
+        return look(0, Math.min(this.#connection.retryForMs, leftMs()));
+      });
       if (isFinished(job)) return job;
-      if (performance.now() >= endAt) throw late;
+      if (leftMs() === 0) {
+        throw new LeaseholdError(
+          "deadline_exceeded",
+          `The job ${JSON.stringify(jobId)} did not finish within ${timeoutMs / 1000} s.`,
+        );
+      }
+      if (performance.now() - askedAt > LATE_MS) misses = 0;
+      else await sleep(Math.min(backoffMs(misses, 1000), leftMs()));
     }
   }
 

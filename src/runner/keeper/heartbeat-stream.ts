@@ -1,5 +1,5 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { ClientDuplexStream } from "@grpc/grpc-js";
+import { type ClientDuplexStream, status as grpc } from "@grpc/grpc-js";
 import {
   type HeartbeatRequestSchema,
   type HeartbeatResponse,
@@ -46,7 +46,10 @@ export class HeartbeatStream {
       }
       if (push) return;
       this.#answeredAt = performance.now();
-      listener.answered(this);
+      // A server that is cut off from the database still answers, and another may do better.
+      const stuck = statuses.length > 0 && statuses.every(({ code }) => code === grpc.UNAVAILABLE);
+      if (stuck) listener.broke(this, link.unavailable(statuses[0]?.reason || "it cannot renew leases"));
+      else listener.answered(this);
     });
     this.#call.on("error", (error) => listener.broke(this, link.explain(error)));
     this.#call.on("end", () => listener.broke(this, link.unavailable("it ended the heartbeat stream")));

@@ -171,7 +171,8 @@ export class Heartbeat implements StreamListener {
     if (now >= this.#silentAt(stream)) {
       this.#silences++;
       this.broke(stream, stream.link.unavailable("it stopped answering heartbeats"));
-      stream.link.cancelCalls();
+      this.#contact.connection.abandon(stream.link);
+      this.#contact.logConnection.abandon();
     } else if (stream.link !== this.#contact.connection.link) {
       // Another call has moved on, and the stream must watch the connection that is in use.
       this.#dropStream();

@@ -2,15 +2,12 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type LeaseResponse, QueueService } from "../../../gen/leasehold/v1/queue_pb.js";
 import { BATCH_ITEMS } from "../../client/batches.js";
-import { backoffMs } from "../../client/connection.js";
+import { ANSWER_MS, backoffMs, WAIT_MS } from "../../client/connection.js";
 import { hasCode } from "../../client/error.js";
 import { encode, type Link } from "../../client/link.js";
 import { msOf, toDuration } from "../../client/values.js";
 import type { Contact } from "./contact.js";
 
-/** Under the 60 s after which proxies cut a silent call. */
-const WAIT_MS = 25_000;
-const ANSWER_MS = 15_000;
 /** A call that lasted this long was waiting for work, so the next need not pause. */
 const HELD_MS = 500;
 const RECOVERY_MS = 2000;

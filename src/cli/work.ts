@@ -1,0 +1,144 @@
+import { type Command, Option } from "commander";
+import { messageOf } from "../client/error.js";
+import type { LabelMatch } from "../client/fleet.js";
+import type { Handler } from "../runner/handler.js";
+import { addConnectionOptions, type ConnectionFlags, collectList, connectionFrom } from "./connection.js";
+import { formatDuration, parseDuration } from "./duration.js";
+import { parseName, parsePositive } from "./flag-values.js";
+import { oneLine } from "./text.js";
+
+interface WorkFlags extends ConnectionFlags {
+  executor?: string[];
+  label?: string[];
+  labelMatch?: LabelMatch;
+  slots: number;
+  lease: number;
+  id?: string;
+  drainLimit: number;
+  killGrace: number;
+  rideOutOutages?: boolean;
+  exitWhenDrained?: boolean;
+  quiet?: boolean;
+}
+
+/** Beyond the grace, the time that a killed command's output and checkpoint take to be read. */
+const WIND_UP_MS = 5000;
+
+const help = `
+The command gets the job's payload on standard input, and these variables:
+  LEASEHOLD_JOB_ID, LEASEHOLD_ATTEMPT
+  LEASEHOLD_PAYLOAD_FILE     the payload again
+  LEASEHOLD_RESULT_FILE      write the result here; otherwise it is standard output
+  LEASEHOLD_CHECKPOINT_FILE  what is written here is there again in a later attempt
+Exit 0 succeeds, 65 fails the job for good, and anything else retries it.
+
+Examples:
+  leasehold work -- sh                 run each payload as a shell script
+  leasehold work --executor render --label gpu --slots 4 -- python3 render.py`;
+
+export function addWorkCommand(program: Command): void {
+  const command = program
+    .command("work")
+    .description("take jobs, and run a command for each")
+    .usage("[options] -- <command> [arg...]")
+    .argument("<command>", "the program to run")
+    .argument("[arg...]", "its arguments")
+    .passThroughOptions()
+    .addHelpText("after", help)
+    .action(work);
+  const options = [
+    new Option("--executor <name>", 'a kind of job to take; repeat it for several (default: "default")')
+      .env("LEASEHOLD_EXECUTOR")
+      .argParser(collectList),
+    new Option("--label <label>", "what this runner offers, such as gpu; repeat it for several")
+      .env("LEASEHOLD_LABEL")
+      .argParser(collectList),
+    new Option("--label-match <mode>", "how the labels select jobs (default: subset)")
+      .env("LEASEHOLD_LABEL_MATCH")
+      .choices(["subset", "any", "all"]),
+    new Option("--slots <n>", "how many commands may run at once")
+      .env("LEASEHOLD_SLOTS")
+      .argParser(parsePositive)
+      .default(1),
+    new Option("--id <id>", "names this runner to operators (default: from the host and process)")
+      .env("LEASEHOLD_RUNNER_ID")
+      .argParser(parseName),
+    duration("--lease", "how long a job stays with a runner that has gone quiet", 30_000),
+    duration("--drain-limit", "after SIGTERM, how long jobs may go on before they are handed back", 300_000),
+    duration("--kill-grace", "how long a command has between SIGTERM and SIGKILL", 10_000),
+    toggle("--ride-out-outages", "let commands go on while no server answers"),
+    toggle("--exit-when-drained", "exit once an operator has drained this runner and it is idle"),
+    new Option("--quiet", "print only warnings"),
+  ];
+  for (const option of options) command.addOption(option);
+  addConnectionOptions(command);
+}
+
+function variableOf(flag: string): string {
+  return `LEASEHOLD_${flag.slice(2).replaceAll("-", "_").toUpperCase()}`;
+}
+
+function duration(flag: string, description: string, defaultMs: number): Option {
+  return new Option(`${flag} <duration>`, description)
+    .env(variableOf(flag))
+    .argParser(parseDuration)
+    .default(defaultMs, formatDuration(defaultMs));
+}
+
+/** Commander's own `env` would take "false" and "0" for true. */
+function toggle(flag: string, description: string): Option {
+  const isOn = /^(1|true|yes|on)$/i.test(process.env[variableOf(flag)] ?? "");
+  return new Option(flag, `${description} (env: ${variableOf(flag)})`).default(isOn || undefined);
+}
+
+async function work(program: string, args: string[], flags: WorkFlags): Promise<void> {
+  const { servers, token, tls } = connectionFrom(flags);
+  const [{ startRunner }, { CommandExecutor }] = await Promise.all([
+    import("../runner/runner.js"),
+    import("../runner/command/executor.js"),
+  ]);
+  const warn = (message: string): void =>
+    void process.stderr.write(`${new Date().toISOString()} ${oneLine(message)}\n`);
+  const info = flags.quiet ? (): void => {} : warn;
+  const executor = new CommandExecutor({ command: [program, ...args], killGraceMs: flags.killGrace, token });
+  try {
+    await startRunner({
+      server: servers,
+      token,
+      tls,
+      handler: narrated((job, context) => executor.run(job, context), info),
+      executors: flags.executor,
+      labels: flags.label,
+      labelMatch: flags.labelMatch,
+      slots: flags.slots,
+      leaseMs: flags.lease,
+      id: flags.id,
+      drainMs: flags.drainLimit,
+      abortGraceMs: flags.killGrace + WIND_UP_MS,
+      rideOutOutages: flags.rideOutOutages,
+      exitWhenDrained: flags.exitWhenDrained,
+      logger: { info, warn },
+    }).done;
+  } finally {
+    await executor.close();
+  }
+}
+
+/** Says when each command starts and how it ends. A failure's standard error stays with the job, as it may be private. */
+function narrated(handler: Handler, say: (message: string) => void): Handler {
+  return async (job, context) => {
+    const name = `Job ${job.id}${job.attempt > 1 ? `, attempt ${job.attempt},` : ""}`;
+    const startedAt = performance.now();
+    const took = (): string => formatDuration(performance.now() - startedAt);
+    say(`${name} started.`);
+    try {
+      const result = await handler(job, context);
+      say(`${name} succeeded in ${took()}.`);
+      return result;
+    } catch (error) {
+      const reason = messageOf(error).replace(/^(The command [\w ]+): .*/s, "$1.");
+      say(`${name} ${context.signal.aborted ? "was stopped" : "failed"} after ${took()}. ${reason}`);
+      throw error;
+    }
+  };
+}
