@@ -5,6 +5,9 @@ import { isOutage, messageOf } from "./client.js";
 /** What each loader that cannot reach the server was told. Empty while all is well. */
 export const outages = signal<ReadonlyMap<AbortSignal, string>>(new Map());
 
+const RETRY_MS = 2000;
+/** A tab that comes back into view is woken at once. */
+const HIDDEN_MS = 60_000;
 const changes = new EventTarget();
 
 /** Has everything on the page load again now. */
@@ -26,7 +29,11 @@ export interface Live<T> {
  * afresh when `key` changes. Nothing holds a connection between calls: over HTTP/1.1 a browser has only six for a
  * host, shared by all its tabs.
  */
-export function useLive<T>(key: string, everyMs: number, load: (signal: AbortSignal) => Promise<T>): Live<T> {
+export function useLive<T>(
+  key: string,
+  everyMs: number | ((data: T) => number),
+  load: (signal: AbortSignal) => Promise<T>,
+): Live<T> {
   const [state, setState] = useState<Live<T> & { key: string }>({ key });
   const latest = useRef({ load, everyMs });
   latest.current = { load, everyMs };
@@ -41,27 +48,31 @@ export function useLive<T>(key: string, everyMs: number, load: (signal: AbortSig
     };
     changes.addEventListener("change", onChange, { signal: stop.signal });
 
-    async function loadOnce(): Promise<void> {
+    /** Gives the pause before the next load. */
+    async function loadOnce(): Promise<number> {
+      const { load, everyMs } = latest.current;
       try {
-        const data = await latest.current.load(stop.signal);
-        if (stop.signal.aborted) return;
+        const data = await load(stop.signal);
+        if (stop.signal.aborted) return 0;
         setState({ key, data });
         noteOutage(stop.signal, undefined);
+        return typeof everyMs === "number" ? everyMs : everyMs(data);
       } catch (error) {
-        if (stop.signal.aborted) return;
+        if (stop.signal.aborted) return 0;
         setState((old) => ({ key, error, data: isOutage(error) && old.key === key ? old.data : undefined }));
         noteOutage(stop.signal, isOutage(error) ? messageOf(error) : undefined);
+        return RETRY_MS;
       }
     }
 
     async function run(): Promise<void> {
       while (!stop.signal.aborted) {
         outdated = false;
-        if (!document.hidden) await loadOnce();
+        const pauseMs = document.hidden ? HIDDEN_MS : await loadOnce();
         if (outdated) continue;
         await new Promise<void>((resolve) => {
           wake = resolve;
-          setTimeout(resolve, latest.current.everyMs);
+          setTimeout(resolve, pauseMs);
         });
       }
     }

@@ -1,6 +1,5 @@
 import { Code } from "@connectrpc/connect";
 import type { VNode } from "preact";
-import { useRef } from "preact/hooks";
 import type { Waiting } from "../../../gen/leasehold/v1/admin_pb.js";
 import { type Job, JobState } from "../../../gen/leasehold/v1/job_pb.js";
 import { admin, codeOf, queue } from "../api/client.js";
@@ -15,10 +14,17 @@ import { Status } from "./status.js";
 import { TextCard } from "./text-card.js";
 import { Timeline } from "./timeline.js";
 
+interface Loaded {
+  job: Job;
+  waiting?: Waiting;
+}
+
 export function JobPage({ id }: { id: string }): VNode {
-  const everyMs = useRef(1000);
-  const { data, error } = useLive(id, everyMs.current, (signal) => load(id, signal));
-  everyMs.current = data && isFinal(data.job.state) ? 4000 : 1000;
+  const { data, error } = useLive<Loaded>(
+    id,
+    ({ job }) => (isFinal(job.state) ? 4000 : 1000),
+    (signal) => load(id, signal),
+  );
   if (data === undefined) return codeOf(error) === Code.NotFound ? <NoSuchJob id={id} /> : <Pending error={error} />;
 
   const { job, waiting } = data;
@@ -50,7 +56,7 @@ export function JobPage({ id }: { id: string }): VNode {
   );
 }
 
-async function load(jobId: string, signal: AbortSignal): Promise<{ job: Job; waiting?: Waiting }> {
+async function load(jobId: string, signal: AbortSignal): Promise<Loaded> {
   const { job } = await queue.getJob({ jobId }, { signal });
   if (job === undefined) throw new Error("The server's answer has no job.");
   if (job.state !== JobState.QUEUED) return { job };

@@ -80,12 +80,12 @@ function FilterForm({ filter, query }: Props): VNode {
     <form class="filters" onSubmit={apply}>
       <div class="fields grow">
         <Field label="Executor" {...bind("executor")} />
-        <Field label="Labels" placeholder="all of these, with commas" {...bind("label")} />
+        <Field label="Labels" placeholder="linux, gpu" {...bind("label")} />
         <Field label="Concurrency key" {...bind("key")} />
         {more && (
           <>
             <Field label="Held by runner" {...bind("runner")} />
-            <Field label="Metadata" placeholder="key=value, with commas" {...bind("meta")} />
+            <Field label="Metadata" placeholder="team=payments" {...bind("meta")} />
             <Field label="Enqueued after" kind="time" {...bind("after")} />
             <Field label="Enqueued before" kind="time" {...bind("before")} />
           </>

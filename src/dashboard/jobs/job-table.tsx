@@ -32,7 +32,7 @@ export function JobTable({ jobs }: { jobs: Job[] }): VNode {
             <Latest job={job} />
           </td>
           <td class="number wide-only">{job.attempt}</td>
-          <td class="number muted">
+          <td class="number muted age">
             <Ago time={job.createdAt} />
           </td>
         </tr>

@@ -61,14 +61,13 @@ export function LogCard({ job }: { job: Job }): VNode {
 /** Asks each second for what is new, rather than hold one of the browser's six connections with a followed stream. */
 function AttemptLog({ jobId, attempt, live }: { jobId: string; attempt: number; live: boolean }): VNode {
   const [buffer] = useState(() => new LogBuffer());
-  const complete = useRef(false);
+  const final = useRef<Line[] | undefined>(undefined);
   const { data: lines, error } = useLive("log", 1000, async (signal) => {
-    if (!complete.current) {
-      const request = { jobId, attempt, offset: buffer.offset };
-      for await (const piece of logs.readLog(request, { signal, timeoutMs: READ_TIMEOUT_MS })) buffer.append(piece);
-      // A read that began after the attempt ended has had all that there will ever be.
-      complete.current = !live;
-    }
+    if (final.current) return final.current;
+    const request = { jobId, attempt, offset: buffer.offset };
+    for await (const piece of logs.readLog(request, { signal, timeoutMs: READ_TIMEOUT_MS })) buffer.append(piece);
+    // A read that began after the attempt ended has had all that there will ever be.
+    if (!live) final.current = buffer.lines();
     return buffer.lines();
   });
   if (lines === undefined) return <Pending error={error} />;

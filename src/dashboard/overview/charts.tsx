@@ -12,8 +12,9 @@ const ENDINGS = ["succeeded", "failed", "expired", "cancelled"] as const;
 const SERIES = ["enqueued", ...ENDINGS] as const;
 const BUSIEST = 5;
 
-/** Bars of finished jobs under a line of enqueued ones. The legend has the hour's sums, or those of the minute pointed at. */
-export function ThroughputChart({ minutes }: { minutes: Throughput[] }): VNode {
+/** Bars of finished jobs under a line of enqueued ones. The legend has their sums, or those of the minute pointed at. */
+export function ThroughputChart({ hour }: { hour: Throughput[] }): VNode {
+  const minutes = activePart(hour);
   const [pointed, setPointed] = useState<number | undefined>(undefined);
   const peak = Math.max(...minutes.flatMap((m) => [Number(m.enqueued), sum(ENDINGS.map((ending) => m[ending]))]));
   const top = axisTop(peak);
@@ -23,7 +24,7 @@ export function ThroughputChart({ minutes }: { minutes: Throughput[] }): VNode {
   return (
     <Card
       title="Jobs per minute"
-      tools={<span class="muted">{pointed === undefined ? "Last hour" : clock(summed[0])}</span>}
+      tools={<span class="muted">{pointed === undefined ? `Last ${minutes.length} minutes` : clock(summed[0])}</span>}
     >
       <div class="chart">
         <div class="y-axis" aria-hidden="true">
@@ -35,7 +36,7 @@ export function ThroughputChart({ minutes }: { minutes: Throughput[] }): VNode {
           viewBox={`0 0 ${minutes.length} 100`}
           preserveAspectRatio="none"
           role="img"
-          aria-label={`Jobs enqueued and finished in each minute of the last hour, at most ${count(peak)}`}
+          aria-label={`Jobs enqueued and finished in each minute, at most ${count(peak)}`}
           onPointerLeave={() => setPointed(undefined)}
         >
           <path class="grid" d={[0, 50, 100].map((level) => `M0 ${level}H${minutes.length}`).join("")} />
@@ -77,6 +78,13 @@ export function ThroughputChart({ minutes }: { minutes: Throughput[] }): VNode {
       </ul>
     </Card>
   );
+}
+
+/** The hour, or as short an end of it as has all of its jobs, so that a young deployment's bars can be read. */
+function activePart(hour: Throughput[]): Throughput[] {
+  const first = hour.findIndex((minute) => SERIES.some((name) => minute[name] > 0n));
+  const length = [10, 30].find((minutes) => first >= hour.length - minutes);
+  return length === undefined ? hour : hour.slice(-length);
 }
 
 /** A round number at or above the peak, whose half is whole. */

@@ -66,7 +66,7 @@ function Fleet({ stats }: { stats: GetStatsResponse }): VNode {
         />
       </div>
       <div class="columns">
-        <ThroughputChart minutes={throughput} />
+        <ThroughputChart hour={throughput} />
         <BacklogChart executors={executors} />
       </div>
       <ExecutorTable executors={executors} />

@@ -18,7 +18,7 @@ import { SignIn } from "./sign-in.js";
 import { TopBar } from "./top-bar.js";
 
 export function App(): VNode {
-  const { error } = useLive(token.value, caller.value ? 30_000 : 3000, async (signal) => {
+  const { error } = useLive(token.value, 30_000, async (signal) => {
     if (!tokenNeeded.peek()) caller.value = await admin.whoAmI({}, { signal });
   });
   const main = useRef<HTMLElement>(null);

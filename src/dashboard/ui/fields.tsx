@@ -45,7 +45,7 @@ export function Field({ label, hint, rows, kind, suggestions, onChange, ...rest 
       {rows && <textarea {...shared} rows={rows} />}
       {kind === "time" && <input {...shared} type="datetime-local" step={1} />}
       {kind === "secret" && <input {...shared} type="password" />}
-      {!rows && !kind && <input {...shared} type="text" list={`${id}-list`} />}
+      {!rows && !kind && <input {...shared} type="text" list={suggestions && `${id}-list`} />}
       {suggestions && (
         <datalist id={`${id}-list`}>
           {suggestions.map((suggestion) => (
