@@ -1,3 +1,4 @@
+import { fstatSync } from "node:fs";
 import { type Command, Option } from "commander";
 import type { JobSpec } from "../../gen/leasehold/v1/job_pb.js";
 import { EnqueueReceiptSchema, EnqueueResponseSchema } from "../../gen/leasehold/v1/queue_pb.js";
@@ -45,14 +46,31 @@ async function enqueue(argument: string | undefined, flags: EnqueueFlags): Promi
   const spec = specFrom(flags, await payloadFrom(argument));
   const { each } = flags;
   if (each) {
-    if (!spec.payload.includes("{}")) {
-      throw new Error("--each needs a payload with {} in it, before the flag: 'sha256sum {}' --each a b.");
-    }
+    checkTemplate(spec.payload);
     return enqueueMany(() => each.map((item, index) => forItem(spec, item, index)), flags);
   }
-  if (flags.file === undefined) return enqueueOne(spec, flags);
+  if (flags.file === undefined) {
+    if (argument === undefined && isRedirected()) note("The payload is empty. To read standard input, give - for it.");
+    return enqueueOne(spec, flags);
+  }
   const file = await openForTwoPasses(flags.file);
   return enqueueMany(() => specsIn(file, spec), flags).finally(() => file.close());
+}
+
+function isRedirected(): boolean {
+  const input = fstatSync(0);
+  return input.isFIFO() || input.isFile();
+}
+
+/** Inside other quotes, or after a backslash, an item's own quotes would no longer keep a shell from running it. */
+function checkTemplate(payload: string): void {
+  if (!payload.includes("{}")) {
+    throw new Error("--each needs a payload with {} in it, before the flag: 'sha256sum {}' --each a b.");
+  }
+  const quoted = payload.match(/\\(\{\}|.)|'[^']*'|"(\\.|[^"\\])*"|`[^`]*`/gs) ?? [];
+  if (quoted.some((part) => part.includes("{}"))) {
+    throw new Error('--each quotes {} itself, so keep it out of quotes. To use it in some, write: f={}; echo "got $f"');
+  }
 }
 
 function forItem(spec: JobSpec, item: string, index: number): PlacedSpec {

@@ -16,7 +16,9 @@ export function specFromJson(text: string): JobSpec {
   try {
     JSON.parse(text);
   } catch (error) {
-    throw new Error(`this is not valid JSON (${messageOf(error)}).`);
+    const hasSpareComma = /,\s*[}\]]/.test(text.replace(stringsAndSpace, (token) => (token.trim() ? '""' : "")));
+    const cause = hasSpareComma ? "a comma comes before a closing bracket" : messageOf(error);
+    throw new Error(`this is not valid JSON (${cause}).`);
   }
   const json = message(JobSpecSchema, text);
   try {

@@ -80,5 +80,6 @@ test.each([
   ['{"priority": 1.5}', "priority: expected number (int32)"],
   ['{"title": {}}', "title: expected a string"],
   ['{"delay": "1s", "runAt": "2030-01-01"}', "multiple times"],
+  ['{"id": "a", }', "a comma comes before a closing bracket"],
   ["{'id': 1}", "not valid JSON"],
 ])("the spec %s is refused", (text, message) => expect(() => specFromJson(text)).toThrow(message));
