@@ -37,8 +37,8 @@ function isInstalled() {
 
 async function install() {
   console.error("Installing the dependencies...");
-  // Run by `npm install --global` or `npm pack --dry-run`, this inherits their flags as variables.
-  const flags = ["--include=dev", "--ignore-scripts", "--no-audit", "--no-fund", "--no-global", "--no-dry-run"];
+  // Run by `npm pack --dry-run --json`, this inherits those flags as variables.
+  const flags = ["--include=dev", "--ignore-scripts", "--no-audit", "--no-fund", "--no-json", "--no-dry-run"];
   if (!(await run("npm", ["ci", ...flags]))) fail("npm ci failed.");
 }
 
