@@ -84,7 +84,7 @@ export function endAttempt(job: Job, lease: Lease, ending: Ending, now: number, 
   const { token, runner, credential, byName, startedAt } = lease;
   const attempt = { number: job.attempt, token, runner, credential, byName, startedAt, endedAt: now, outcome };
   // A narrow read lacks the texts of earlier attempts, so they are overwritten even when there is nothing to say.
-  const blank = job.attempt > 1 ? "" : undefined;
+  const blank = job.attempt > 1 || job.retriedAt !== undefined ? "" : undefined;
   const ended: Job = {
     ...job,
     lease: undefined,

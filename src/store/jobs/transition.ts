@@ -21,8 +21,10 @@ export type Outcome = Change | undefined;
 
 export interface TransitionOptions {
   view: View;
-  /** A copy of the job that saves the first read. It may be out of date. */
-  known?: (id: string) => Job | undefined;
+  /** Copies of jobs that save the first read. They may be out of date. */
+  known?: ReadonlyMap<string, Job>;
+  /** False where nobody is told about a step that wrote nothing, which then needs no confirmed read. */
+  confirm: boolean;
   /** Called for each durable write, even if a later part of the call fails. */
   written: (changes: Change[]) => void;
 }
@@ -31,26 +33,31 @@ const MAX_ROUNDS = 25;
 
 /**
  * Runs steps on jobs. Steps on one job run in order and share a write. A write that matches proves that its step saw
- * the job as it was. A miss proves nothing, and nor does a step that writes nothing, so those are settled by a
- * confirmed read.
+ * the job as it was. A miss proves nothing, so the job is read and the step decided again. A step that writes
+ * nothing stands only on a confirmed read.
  */
 export async function transition(
   database: Database,
   steps: readonly Step[],
-  { view, known, written }: TransitionOptions,
+  { view, known, confirm, written }: TransitionOptions,
   now: number,
 ): Promise<Outcome[]> {
   const outcomes = new Map<Step, Outcome>();
   const open = groupBy(steps, ({ id }) => id);
-  const unknown = [...open.keys()].filter((id) => known?.(id) === undefined);
+  const ids = [...open.keys()];
+  const copies = ids.flatMap((id) => known?.get(id) ?? []);
+  const unknown = ids.filter((id) => !known?.has(id));
   let read = await readJobs(database, unknown, { view }, now);
+  for (const job of copies) read.set(job.id, job);
+  let confirmed = new Set<string>();
 
   for (let round = 0; open.size > 0; round++) {
     if (round === MAX_ROUNDS) throw new QueueError("unavailable", "The job kept changing. Repeat the call.");
     const rev = newRev();
     const changes: Change[] = [];
+    const doubted: string[] = [];
     for (const [id, own] of open) {
-      const before = read.get(id) ?? (round === 0 ? known?.(id) : undefined);
+      const before = read.get(id);
       let after = before;
       for (const step of own) {
         const outcome: Outcome = after && { before: after, after: step.decide(after) };
@@ -58,14 +65,19 @@ export async function transition(
         after = outcome?.after;
       }
       if (before && after && after !== before) changes.push({ before, after: { ...after, rev } });
-      else if (round > 0) open.delete(id);
+      else if (confirm && !confirmed.has(id)) doubted.push(id);
+      else open.delete(id);
     }
     const settle = (landed: Change[]): void => {
       for (const { after } of landed) open.delete(after.id);
       if (landed.length > 0) written(landed);
     };
     if (changes.length > 0 && (await writeChanges(database, changes))) settle(changes.splice(0));
-    read = await readJobs(database, [...open.keys()], { view, ...database.confirmed }, now);
+    const sure = await readJobs(database, doubted, { view, ...database.confirmed }, now);
+    // A plain read, and the last thing before the next write, so that a busy job does not change again in between.
+    const missed = changes.map(({ after }) => after.id);
+    read = new Map([...sure, ...(await readJobs(database, missed, { view }, now))]);
+    confirmed = new Set(doubted);
     settle(changes.filter(({ after }) => read.get(after.id)?.rev === rev));
   }
   return steps.map((step) => outcomes.get(step));

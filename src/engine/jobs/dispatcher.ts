@@ -1,0 +1,267 @@
+import { QueueError } from "../../queue/errors.js";
+import { newSecret } from "../../queue/ids.js";
+import { type Job, sizeOf } from "../../queue/job.js";
+import { LIMITS } from "../../queue/limits.js";
+import { compareRanks, type Offer, type Rank, rankOf } from "../../queue/route.js";
+import { expireUnstarted, type Grant, grant, isLate } from "../../queue/transitions.js";
+import { groupBy, mapWide } from "../../runtime/chunks.js";
+import { readCandidates } from "../../store/jobs/ready.js";
+import type { Core } from "../core.js";
+import type { Controls } from "../runners/controls.js";
+import { LaneKeeper } from "./lane-keeper.js";
+import { firstLanes, type Lane } from "./lanes.js";
+import type { Writer } from "./writer.js";
+
+/** One Lease call. */
+export interface Demand {
+  offer: Offer;
+  offerKey: string;
+  maxJobs: number;
+  lease: Omit<Grant, "token">;
+}
+
+interface Waiter extends Demand {
+  /** It goes on waiting when there is nothing for it. */
+  patient: boolean;
+  /** The lanes have been read since it came, or need not be. */
+  looked: boolean;
+  /** Rounds in which it got nothing, though there may have been something. */
+  misses: number;
+  resolve: (jobs: Job[]) => void;
+  reject: (error: unknown) => void;
+}
+
+/** Waiters that share one read, as their offers select the same lanes. */
+interface Party {
+  waiters: Waiter[];
+  lanes: Lane[];
+  wanted: number;
+  /** The first lane that was left out of the read: jobs from here on may have a better one before them. */
+  bound?: Rank;
+}
+
+const MAX_PARTIES = 32;
+const MAX_MISSES = 100;
+
+/**
+ * Hands out jobs, in rounds: one read for each set of lanes and one write for all the waiting calls. Calls on one
+ * server thus never fight over the oldest job, and one that finds no lane due costs the database nothing.
+ */
+export class Dispatcher {
+  readonly keeper: LaneKeeper;
+  /** Oldest first. A waiter that is in a round is taken out of `parked` and `awake`, but stays here. */
+  private readonly waiters = new Set<Waiter>();
+  private readonly parked = new Set<Waiter>();
+  private readonly awake = new Set<Waiter>();
+  private stirred = false;
+  private running: Promise<void> | undefined;
+  private round: Promise<void> | undefined;
+  /** How many jobs other servers took from under the last round. */
+  private lost = 0;
+
+  constructor(
+    private readonly core: Core,
+    private readonly writer: Writer,
+    private readonly controls: Controls,
+  ) {
+    this.keeper = new LaneKeeper(core, () => this.wake());
+  }
+
+  /** `hurry` ends the wait. Jobs that are being claimed for the call at that moment are still returned. */
+  take(demand: Demand, patient: boolean): { jobs: Promise<Job[]>; hurry: () => void } {
+    const waiter: Waiter = { ...demand, patient, looked: patient, misses: 0, resolve: () => {}, reject: () => {} };
+    const jobs = new Promise<Job[]>((resolve, reject) => Object.assign(waiter, { resolve, reject }));
+    this.waiters.add(waiter);
+    this.awake.add(waiter);
+    this.run();
+    const hurry = (): void => {
+      waiter.patient = false;
+      if (this.parked.has(waiter)) this.answer(waiter, []);
+    };
+    return { jobs, hurry };
+  }
+
+  /** Has every waiting call look again. */
+  wake(): void {
+    if (this.waiters.size === 0) return;
+    this.stirred = true;
+    this.run();
+  }
+
+  /** Resolves when no job is being claimed on the strength of what was known before this call. */
+  async settled(): Promise<void> {
+    await this.round;
+  }
+
+  async idle(): Promise<void> {
+    while (this.running) await this.running;
+  }
+
+  private run(): void {
+    this.running ??= Promise.resolve().then(async () => {
+      while (this.stirred || this.awake.size > 0) {
+        const batch = [...(this.stirred ? this.waiters : this.awake)];
+        this.stirred = false;
+        this.awake.clear();
+        this.round = this.serve(batch).catch((error: unknown) => {
+          for (const waiter of [...batch, ...this.awake]) if (!this.parked.has(waiter)) this.fail(waiter, error);
+        });
+        await this.round;
+      }
+      this.running = undefined;
+    });
+  }
+
+  private async serve(batch: Waiter[]): Promise<void> {
+    const parties = this.form(batch);
+    if (parties.length > 0) await this.claim(parties);
+    // A call that does not wait is told "nothing" only after a look at the database, while that is cheap.
+    const unsure = batch.filter((waiter) => !waiter.looked && this.awake.has(waiter));
+    if (unsure.length > 0 && this.keeper.cheapToRefresh) await this.keeper.refresh();
+    for (const waiter of unsure) waiter.looked = true;
+  }
+
+  /** Sorts waiters by the lanes that they can take from, and settles those that have none. */
+  private form(batch: Waiter[]): Party[] {
+    const now = this.core.clock.now();
+    const paused = (executor: string): boolean => this.controls.pauseOf(executor) !== undefined;
+    const selections = new Map<string, { key: string; lanes: Lane[] }>();
+    const able: { waiter: Waiter; key: string; lanes: Lane[] }[] = [];
+    for (const waiter of batch) {
+      if (this.controls.isDrained(waiter.lease.runner)) {
+        this.answer(waiter, []);
+        continue;
+      }
+      let selection = selections.get(waiter.offerKey);
+      if (selection === undefined) {
+        const lanes = this.keeper.lanes.due(waiter.offer, now, paused);
+        selection = { lanes, key: lanes.length > 16 ? waiter.offerKey : lanes.map(({ key }) => key).join() };
+        selections.set(waiter.offerKey, selection);
+      }
+      if (selection.lanes.length === 0) {
+        this.leaveEmpty(waiter);
+      } else {
+        this.parked.delete(waiter);
+        able.push({ waiter, ...selection });
+      }
+    }
+    const groups = [...groupBy(able, ({ key }) => key).values()];
+    for (const { waiter } of groups.slice(MAX_PARTIES).flat()) this.awake.add(waiter);
+    return groups.slice(0, MAX_PARTIES).map((group) => {
+      const waiters = group.map(({ waiter }) => waiter);
+      const wanted = Math.min(
+        waiters.reduce((sum, { maxJobs }) => sum + maxJobs, 0),
+        LIMITS.items,
+      );
+      // If the heads are right, as many lanes as jobs are enough. After a miss they were not, so take more.
+      const breadth = (wanted + 3) * 4 ** Math.min(waiters[0]?.misses ?? 0, 6);
+      const lanes = firstLanes(group[0]?.lanes ?? [], breadth + 1);
+      const next = lanes[breadth];
+      return { waiters, wanted, lanes: lanes.slice(0, breadth), bound: next && { ...next } };
+    });
+  }
+
+  private async claim(parties: Party[]): Promise<void> {
+    const { database, clock, rules } = this.core;
+    const reads = await mapWide(parties, 8, async (party) => {
+      const keys = party.lanes.map(({ key }) => key);
+      return { party, ...(await readCandidates(database, keys, party.wanted + this.lost, clock.now())) };
+    });
+
+    const takers = new Map<Job, Waiter | undefined>();
+    const taken = new Set<string>();
+    const stale = new Set<string>();
+    const again = new Set<Waiter>();
+    for (const { party, jobs, exhausted } of reads) {
+      const { bound, waiters } = party;
+      const usable = jobs.filter((job) => !taken.has(job.id) && (!bound || compareRanks(rankOf(job), bound) < 0));
+      for (const [job, waiter] of deal(this.dodge(usable, party.wanted), waiters, clock.now())) {
+        takers.set(job, waiter);
+        taken.add(job.id);
+      }
+      const whole = exhausted && bound === undefined && jobs.every(({ id }) => taken.has(id));
+      if (!whole) for (const waiter of waiters) again.add(waiter);
+      if (exhausted || party.lanes.length > 1) for (const { key } of party.lanes) stale.add(key);
+    }
+
+    const grants = new Map<string, { candidate: Job; waiter: Waiter | undefined; granted?: Job }>();
+    for (const [candidate, waiter] of takers) grants.set(candidate.id, { candidate, waiter });
+    const left = await this.writer.apply([...takers.keys()], (job, now) => {
+      const entry = grants.get(job.id);
+      if (entry?.candidate !== job) return job;
+      if (isLate(job, now) || entry.waiter === undefined) return expireUnstarted(job, now, rules);
+      entry.granted = grant(job, { ...entry.waiter.lease, token: newSecret() }, now);
+      return entry.granted;
+    });
+
+    const won = new Map<Waiter, Job[]>();
+    for (const { after } of left) {
+      const { waiter, granted } = grants.get(after.id) ?? {};
+      if (!waiter || !granted?.lease || after.lease?.token !== granted.lease.token) continue;
+      const jobs = won.get(waiter) ?? [];
+      won.set(waiter, jobs);
+      jobs.push(granted);
+      grants.delete(after.id);
+    }
+    const losses = [...grants.values()].filter(({ waiter }) => waiter !== undefined).length;
+    this.lost = Math.min(losses, LIMITS.items);
+
+    for (const waiter of parties.flatMap(({ waiters }) => waiters)) {
+      const jobs = won.get(waiter);
+      if (jobs) this.answer(waiter, jobs);
+      else if (losses === 0 && !again.has(waiter)) this.leaveEmpty(waiter);
+      else if (takers.size > losses || ++waiter.misses < MAX_MISSES) this.awake.add(waiter);
+      else this.fail(waiter, new QueueError("unavailable", "Other servers took every job first. Repeat the call."));
+    }
+    if (stale.size > 0) await this.keeper.read([...stale]);
+  }
+
+  /** After a lost race, leaves the very first jobs to the other server, as long as that passes no priority over. */
+  private dodge(jobs: Job[], wanted: number): Job[] {
+    const skip = Math.min(this.lost, jobs.length - wanted);
+    return skip > 0 && jobs[0]?.spec.priority === jobs.at(-1)?.spec.priority ? jobs.slice(skip) : jobs;
+  }
+
+  private leaveEmpty(waiter: Waiter): void {
+    waiter.misses = 0;
+    if (waiter.patient) this.parked.add(waiter);
+    else if (waiter.looked) this.answer(waiter, []);
+    else this.awake.add(waiter);
+  }
+
+  private answer(waiter: Waiter, jobs: Job[]): void {
+    this.remove(waiter);
+    waiter.resolve(jobs);
+  }
+
+  private fail(waiter: Waiter, error: unknown): void {
+    this.remove(waiter);
+    waiter.reject(error);
+  }
+
+  private remove(waiter: Waiter): void {
+    this.waiters.delete(waiter);
+    this.parked.delete(waiter);
+    this.awake.delete(waiter);
+  }
+}
+
+/** Fills each waiter in turn, as far as its count and a response's size allow. A job that is late goes to none. */
+function* deal(jobs: readonly Job[], waiters: readonly Waiter[], now: number): Generator<[Job, Waiter | undefined]> {
+  let [at, count, bytes] = [0, 0, 0];
+  for (const job of jobs) {
+    if (isLate(job, now)) {
+      yield [job, undefined];
+      continue;
+    }
+    // The lease adds its token and its runner's id.
+    const size = sizeOf(job) + 2 * LIMITS.idBytes;
+    if (count > 0 && (count === waiters[at]?.maxJobs || bytes + size > LIMITS.responseBytes)) {
+      [at, count, bytes] = [at + 1, 0, 0];
+    }
+    const waiter = waiters[at];
+    if (waiter === undefined) return;
+    [count, bytes] = [count + 1, bytes + size];
+    yield [job, waiter];
+  }
+}

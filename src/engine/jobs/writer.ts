@@ -1,0 +1,118 @@
+import type { Job } from "../../queue/job.js";
+import { Grouper } from "../../runtime/grouper.js";
+import { isBadData } from "../../store/errors.js";
+import { headOf, type View } from "../../store/jobs/document.js";
+import { type Insertion, insertJobs } from "../../store/jobs/insert.js";
+import { type Outcome, transition } from "../../store/jobs/transition.js";
+import type { Change } from "../../store/jobs/write.js";
+import type { Core } from "../core.js";
+
+/** See `Step`. */
+export type Decide = (job: Job, now: number) => Job;
+
+/** A durable write of one job. `before` is absent for a new one. */
+export interface Written {
+  before?: Job;
+  after: Job;
+}
+
+interface Request {
+  id: string;
+  decide: Decide;
+  bytes: number;
+}
+
+const MAX_REMEMBERED = 20_000;
+
+/** Every write of a job by this server goes through here, and is reported to `written` before it is acknowledged. */
+export class Writer {
+  /** Held jobs as this server last wrote them, so that a heartbeat or a Complete needs no read. */
+  private readonly held = new Map<string, Job>();
+  private readonly inserts: Grouper<Job, Insertion>;
+  private readonly updates: Grouper<Request, Outcome>;
+
+  constructor(
+    private readonly core: Core,
+    private readonly written: (writes: readonly Written[]) => void,
+  ) {
+    this.inserts = new Grouper({
+      run: (jobs) => this.runInserts(jobs),
+      blamesItem: isBadData,
+      weigh: ({ payload = "", spec }) => 3 * payload.length + (spec.metadata || spec.labels.length > 8 ? 6000 : 0),
+    });
+    this.updates = new Grouper({
+      run: (requests) => this.runUpdates(requests),
+      blamesItem: isBadData,
+      weigh: ({ bytes }) => bytes,
+    });
+  }
+
+  insert(job: Job): Promise<Insertion> {
+    return this.inserts.submit(job);
+  }
+
+  /**
+   * Changes a job, in a write that it shares with other calls. The job is read without its large fields.
+   * @param bytes The most that the change adds in users' text.
+   */
+  change(id: string, decide: Decide, bytes = 0): Promise<Outcome> {
+    return this.updates.submit({ id, decide, bytes });
+  }
+
+  /** Changes a job that the caller is to be shown whole. */
+  async changeWhole(id: string, decide: Decide): Promise<Outcome> {
+    const [outcome] = await this.run([{ id, decide }], "full", true);
+    return outcome;
+  }
+
+  /** Changes jobs that were just read, and returns each as it was left. One that needed no change may be stale. */
+  async apply(jobs: readonly Job[], decide: Decide, view: View = "head"): Promise<Change[]> {
+    const known = new Map(jobs.map((job) => [job.id, job]));
+    const steps = [...known.keys()].map((id) => ({ id, decide }));
+    return (await this.run(steps, view, false, known)).filter((outcome) => outcome !== undefined);
+  }
+
+  /** Drops what is remembered of leases that have run out, which another server may have ended. */
+  forgetOverdue(now: number): void {
+    for (const [id, { lease }] of this.held) if (lease === undefined || lease.deadline < now) this.held.delete(id);
+  }
+
+  async idle(): Promise<void> {
+    await Promise.all([this.inserts.idle(), this.updates.idle()]);
+  }
+
+  private async runInserts(jobs: Job[]): Promise<Insertion[]> {
+    const insertions = await insertJobs(this.core.database, jobs, this.core.clock.now());
+    this.report(insertions.filter(({ created }) => created).map(({ job }) => ({ after: job })));
+    return insertions;
+  }
+
+  private async runUpdates(requests: Request[]): Promise<Outcome[]> {
+    try {
+      return await this.run(requests, "head", true, this.held);
+    } catch (error) {
+      for (const { id } of requests) this.held.delete(id);
+      throw error;
+    }
+  }
+
+  private run(
+    requests: readonly Omit<Request, "bytes">[],
+    view: View,
+    confirm: boolean,
+    known?: ReadonlyMap<string, Job>,
+  ): Promise<Outcome[]> {
+    const { database, clock } = this.core;
+    const steps = requests.map(({ id, decide }) => ({ id, decide: (job: Job): Job => decide(job, clock.now()) }));
+    const written = (changes: Change[]): void => this.report(changes);
+    return transition(database, steps, { view, confirm, known, written }, clock.now());
+  }
+
+  private report(writes: readonly Written[]): void {
+    for (const { after } of writes) {
+      this.held.delete(after.id);
+      if (after.lease && this.held.size < MAX_REMEMBERED) this.held.set(after.id, headOf(after));
+    }
+    this.written(writes);
+  }
+}

@@ -1,0 +1,127 @@
+import { invalid, QueueError } from "../../queue/errors.js";
+import { checkDuration, checkId, checkName } from "../../queue/limits.js";
+import { type Principal, requireExecutor } from "../../queue/principal.js";
+import { fold } from "../../queue/route.js";
+import { Grouper } from "../../runtime/grouper.js";
+import { type Control, putControl, readControls, removeControl } from "../../store/runners/controls.js";
+import { readSightings } from "../../store/runners/sightings.js";
+import type { Core } from "../core.js";
+
+export interface ControlHooks {
+  /** The controls are not as they were. */
+  changed(): void;
+  /** This server has changed one. Resolves once nothing here acts on the old ones. */
+  written(): Promise<void>;
+  /** Stores what this server has seen of runners. */
+  flushSightings(): Promise<void>;
+}
+
+/** Pauses and drains. Every server keeps a copy, so that a Lease reads none of them. */
+export class Controls {
+  private paused = new Map<string, Control>();
+  private drained = new Map<string, Control>();
+  private version = "[]";
+  /** One read at a time, so that an older one never overwrites a newer. */
+  private readonly reads = new Grouper<void, void>({
+    run: async (callers) => {
+      this.adopt(await readControls(this.core.database));
+      return callers;
+    },
+    blamesItem: () => false,
+  });
+
+  constructor(
+    private readonly core: Core,
+    private readonly hooks: ControlHooks,
+  ) {}
+
+  pauseOf(executor: string): Control | undefined {
+    const pause = this.paused.get(executor);
+    return pause && (pause.until ?? Infinity) > this.core.clock.now() ? pause : undefined;
+  }
+
+  pauses(): Control[] {
+    return [...this.paused.keys()].flatMap((executor) => this.pauseOf(executor) ?? []);
+  }
+
+  isDrained(runner: string): boolean {
+    return this.drained.has(runner);
+  }
+
+  refresh(): Promise<void> {
+    return this.reads.submit();
+  }
+
+  /** Returns when the pause ends. */
+  async pause(
+    principal: Principal,
+    executor: string,
+    end: { until?: number; duration?: number } = {},
+  ): Promise<number | undefined> {
+    const name = ownExecutor(principal, executor);
+    const now = this.core.clock.now();
+    const until = end.duration === undefined ? end.until : now + checkDuration("duration", end.duration, 1);
+    if (until !== undefined && until <= now) throw invalid("until has passed already.");
+    await this.write(principal, "paused an executor", putControl, { kind: "pause", name, until });
+    return until;
+  }
+
+  async resume(principal: Principal, executor: string): Promise<void> {
+    const name = ownExecutor(principal, executor);
+    await this.write(principal, "resumed an executor", removeControl, { kind: "pause", name });
+  }
+
+  async drain(principal: Principal, runner: string): Promise<void> {
+    await this.requireRunner(principal, runner);
+    await this.write(principal, "drained a runner", putControl, { kind: "drain", name: runner });
+  }
+
+  async undrain(principal: Principal, runner: string): Promise<void> {
+    if (principal.executors) await this.requireRunner(principal, runner);
+    const name = checkId("runner_id", runner);
+    await this.write(principal, "resumed a runner", removeControl, { kind: "drain", name });
+  }
+
+  /** Removes the pauses that have ended, and the drains of runners that have been forgotten. */
+  async purge(): Promise<void> {
+    const { database } = this.core;
+    const ids = [...this.drained.keys()];
+    const known = ids.length === 0 ? [] : await readSightings(database, { since: 0, ids });
+    const gone = new Set(ids);
+    for (const { _id } of known) gone.delete(_id);
+    for (const name of gone) await removeControl(database, { kind: "drain", name });
+    for (const pause of this.paused.values()) if (!this.pauseOf(pause.name)) await removeControl(database, pause);
+  }
+
+  private async requireRunner(principal: Principal, runner: string): Promise<void> {
+    const query = { since: 0, ids: [checkId("runner_id", runner)], executors: principal.executors };
+    await this.hooks.flushSightings();
+    const [sighting] = await readSightings(this.core.database, query);
+    if (!sighting) throw new QueueError("not-found", `No runner with the id ${JSON.stringify(runner)} has been seen.`);
+    if (!(sighting.offer?.executors ?? []).every((name) => principal.executors?.includes(name) ?? true)) {
+      throw new QueueError("forbidden", "The runner also has executors that this credential may not touch.");
+    }
+  }
+
+  private async write(principal: Principal, what: string, store: typeof putControl, control: Control): Promise<void> {
+    await store(this.core.database, control);
+    this.core.log.info({ by: principal.name, [control.kind === "pause" ? "executor" : "runner"]: control.name }, what);
+    await this.refresh();
+    await this.hooks.written();
+  }
+
+  private adopt(controls: readonly Control[]): void {
+    const version = JSON.stringify(controls);
+    if (version === this.version) return;
+    const byName = (kind: Control["kind"]): Map<string, Control> =>
+      new Map(controls.filter((control) => control.kind === kind).map((control) => [control.name, control]));
+    [this.version, this.paused, this.drained] = [version, byName("pause"), byName("drain")];
+    this.hooks.changed();
+  }
+}
+
+function ownExecutor(principal: Principal, executor: string): string {
+  const name = fold(checkName("executor", executor));
+  requireExecutor(principal, name);
+  return name;
+}

@@ -1,0 +1,147 @@
+/** Jobs, specs and filters, between the contract and the engine. */
+import { create, type Message } from "@bufbuild/protobuf";
+import type { JobFilter as FilterMessage } from "../../gen/leasehold/v1/admin_pb.js";
+import {
+  type Job as JobMessage,
+  JobSchema,
+  type JobSpec,
+  JobSpecSchema,
+  JobState,
+  Outcome as OutcomeEnum,
+} from "../../gen/leasehold/v1/job_pb.js";
+import { invalid } from "../queue/errors.js";
+import type { JobFilter } from "../queue/filter.js";
+import type { Job, Outcome, Spec, State } from "../queue/job.js";
+import { DEFAULT_BACKOFF, type SpecInput } from "../queue/spec.js";
+import { fromEnum, msOf, timeOf, toDuration, toTimestamp } from "./values.js";
+
+export const STATE_ENUMS: Record<State, JobState> = {
+  held: JobState.QUEUED,
+  queued: JobState.QUEUED,
+  leased: JobState.LEASED,
+  running: JobState.RUNNING,
+  succeeded: JobState.SUCCEEDED,
+  failed: JobState.FAILED,
+  cancelled: JobState.CANCELLED,
+  expired: JobState.EXPIRED,
+};
+
+const STATES_BY_ENUM: Record<number, State> = {
+  [JobState.QUEUED]: "queued",
+  [JobState.LEASED]: "leased",
+  [JobState.RUNNING]: "running",
+  [JobState.SUCCEEDED]: "succeeded",
+  [JobState.FAILED]: "failed",
+  [JobState.CANCELLED]: "cancelled",
+  [JobState.EXPIRED]: "expired",
+};
+
+export const OUTCOME_ENUMS: Record<Outcome, OutcomeEnum> = {
+  succeeded: OutcomeEnum.SUCCEEDED,
+  failed: OutcomeEnum.FAILED,
+  retry: OutcomeEnum.RETRY,
+  cancelled: OutcomeEnum.CANCELLED,
+  released: OutcomeEnum.RELEASED,
+  "lease-expired": OutcomeEnum.LEASE_EXPIRED,
+  "timed-out": OutcomeEnum.TIMED_OUT,
+};
+
+/** Refuses a message in which a newer client has set a field, where to drop it would drop a constraint. */
+export function requireKnown(at: string, message: Message | undefined): void {
+  const unknown = message?.$unknown?.[0];
+  if (unknown) throw invalid(`${at} has a field number ${unknown.no}, which this server does not know. Upgrade it.`);
+}
+
+export function fromSpec(at: string, spec: JobSpec | undefined): SpecInput {
+  if (spec === undefined) throw invalid(`${at} is required.`);
+  const { start, startDeadline, backoff, concurrency } = spec;
+  requireKnown(at, spec);
+  if (backoff) requireKnown(`${at}.backoff`, backoff);
+  if (concurrency) requireKnown(`${at}.concurrency`, concurrency);
+  return {
+    id: spec.id,
+    idempotencyKey: spec.idempotencyKey,
+    executor: spec.executor,
+    labels: spec.labels,
+    payload: spec.payload,
+    priority: spec.priority,
+    maxAttempts: spec.maxAttempts,
+    runAt: start.case === "runAt" ? timeOf(`${at}.run_at`, start.value) : undefined,
+    delay: start.case === "delay" ? msOf(start.value) : undefined,
+    timeout: msOf(spec.timeout),
+    backoff: backoff && { initial: msOf(backoff.initial), max: msOf(backoff.max) },
+    metadata: Object.entries(spec.metadata),
+    title: spec.title,
+    concurrency,
+    startBy: startDeadline.case === "startBy" ? timeOf(`${at}.start_by`, startDeadline.value) : undefined,
+    startWithin: startDeadline.case === "startWithin" ? msOf(startDeadline.value) : undefined,
+  };
+}
+
+export function toSpec(spec: Spec, id: string | undefined, payload: string | undefined): JobSpec {
+  const { initial, max } = spec.backoff ?? DEFAULT_BACKOFF;
+  const message = create(JobSpecSchema, {
+    id: spec.idempotencyKey === undefined ? id : undefined,
+    idempotencyKey: spec.idempotencyKey,
+    executor: spec.executor,
+    labels: spec.labels,
+    payload,
+    priority: spec.priority,
+    maxAttempts: spec.maxAttempts,
+    timeout: toDuration(spec.timeout),
+    backoff: { initial: toDuration(initial), max: toDuration(max) },
+    title: spec.title,
+    concurrency: spec.concurrency,
+  });
+  if (spec.metadata) message.metadata = Object.fromEntries(spec.metadata);
+  const [runAt, delay] = [toTimestamp(spec.runAt), toDuration(spec.delay)];
+  if (runAt) message.start = { case: "runAt", value: runAt };
+  else if (delay) message.start = { case: "delay", value: delay };
+  const [startBy, startWithin] = [toTimestamp(spec.startBy), toDuration(spec.startWithin)];
+  if (startBy) message.startDeadline = { case: "startBy", value: startBy };
+  else if (startWithin) message.startDeadline = { case: "startWithin", value: startWithin };
+  return message;
+}
+
+export function toJob(job: Job, withHistory = true): JobMessage {
+  return create(JobSchema, {
+    id: job.id,
+    spec: toSpec(job.spec, job.id, job.payload),
+    state: STATE_ENUMS[job.state],
+    attempt: job.attempt,
+    attemptsLeft: job.attemptsLeft,
+    cancelRequested: job.cancel !== undefined,
+    cancelReason: job.cancel?.reason,
+    runnerId: job.lease?.runner,
+    leaseExpiresAt: toTimestamp(job.lease?.deadline),
+    result: job.result,
+    error: job.error,
+    checkpoint: job.checkpoint,
+    progress: job.progress,
+    history: (withHistory ? job.history : []).map((attempt) => ({
+      number: attempt.number,
+      runnerId: attempt.runner,
+      outcome: OUTCOME_ENUMS[attempt.outcome],
+      error: attempt.error,
+      startedAt: toTimestamp(attempt.startedAt),
+      endedAt: toTimestamp(attempt.endedAt),
+    })),
+    createdAt: toTimestamp(job.createdAt),
+    updatedAt: toTimestamp(job.updatedAt),
+    readyAt: toTimestamp(job.readyAt),
+    finishedAt: toTimestamp(job.finishedAt),
+  });
+}
+
+export function fromFilter(filter: Omit<FilterMessage, "$typeName">): JobFilter {
+  return {
+    states: filter.states.map((state, at) => fromEnum(`states[${at}]`, STATES_BY_ENUM, state)),
+    executor: filter.executor,
+    labels: filter.labels,
+    metadata: Object.entries(filter.metadata),
+    runner: filter.runnerId,
+    concurrencyKey: filter.concurrencyKey,
+    createdAfter: timeOf("created_after", filter.createdAfter),
+    createdBefore: timeOf("created_before", filter.createdBefore),
+  };
+}

@@ -1,0 +1,160 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
+import { Outcome } from "../../gen/leasehold/v1/job_pb.js";
+import {
+  type Beat,
+  type CompleteRequest,
+  type HeartbeatRequest,
+  LabelMatch as LabelMatchEnum,
+  type LeaseStatusSchema,
+  type QueueService,
+} from "../../gen/leasehold/v1/queue_pb.js";
+import type { Engine } from "../engine/engine.js";
+import type { Completed, Status } from "../engine/jobs/attempts.js";
+import type { BeatRequest, LeaseName } from "../engine/jobs/heartbeat-stream.js";
+import { invalid } from "../queue/errors.js";
+import type { RunnerOutcome } from "../queue/job.js";
+import { checkCount, cut, LIMITS } from "../queue/limits.js";
+import type { LabelMatch } from "../queue/route.js";
+import { callerOf } from "./caller.js";
+import { toConnectError } from "./errors.js";
+import { fromFilter, fromSpec, OUTCOME_ENUMS, STATE_ENUMS, toJob } from "./job-messages.js";
+import { fromEnum, msOf, toDuration, waitOf } from "./values.js";
+
+const MATCHES: Record<number, LabelMatch> = {
+  [LabelMatchEnum.UNSPECIFIED]: "subset",
+  [LabelMatchEnum.SUBSET]: "subset",
+  [LabelMatchEnum.ANY]: "any",
+  [LabelMatchEnum.ALL]: "all",
+};
+
+const RUNNER_OUTCOMES: Record<number, RunnerOutcome> = {
+  [Outcome.SUCCEEDED]: "succeeded",
+  [Outcome.FAILED]: "failed",
+  [Outcome.RETRY]: "retry",
+  [Outcome.CANCELLED]: "cancelled",
+  [Outcome.RELEASED]: "released",
+};
+
+export function queueService(engine: Engine): ServiceImpl<typeof QueueService> {
+  const { jobs, attempts, clock } = engine;
+
+  async function complete(request: CompleteRequest, context: HandlerContext): Promise<Completed> {
+    const { jobId, leaseToken: token, result, error, checkpoint } = request;
+    const outcome = fromEnum("outcome", RUNNER_OUTCOMES, request.outcome);
+    const completion = { outcome, result, error, checkpoint, retryAfter: msOf(request.retryAfter) };
+    return attempts.complete(callerOf(context), { jobId, token }, completion);
+  }
+
+  return {
+    async enqueue({ spec }, context) {
+      const [enqueued] = await jobs.enqueue(callerOf(context), [jobs.check(fromSpec("spec", spec))]);
+      return enqueued ? { ...enqueued, job: toJob(enqueued.job) } : {};
+    },
+
+    async batchEnqueue({ specs }, context) {
+      checkCount("specs", specs.length);
+      const drafts = specs.map((spec, at) => jobs.check(fromSpec(`specs[${at}]`, spec), `specs[${at}]`));
+      const enqueued = await jobs.enqueue(callerOf(context), drafts);
+      return { receipts: enqueued.map(({ job, created, specDiffers }) => ({ jobId: job.id, created, specDiffers })) };
+    },
+
+    async lease(request, context) {
+      const started = performance.now();
+      const input = {
+        runner: request.runnerId,
+        executors: request.executors,
+        labels: request.labels,
+        match: fromEnum("label_match", MATCHES, request.labelMatch),
+        maxJobs: request.maxJobs,
+        duration: msOf(request.leaseDuration),
+        wait: waitOf(request.wait, context),
+        requestId: request.requestId,
+      };
+      const { jobs: leased, draining } = await engine.leasing.lease(callerOf(context), input, context.signal);
+      context.signal.throwIfAborted();
+      const waited = toDuration(performance.now() - started);
+      const now = clock.now();
+      const leases = leased.map((job) => ({
+        job: toJob(job),
+        leaseToken: job.lease?.token,
+        ttl: left(job.lease?.deadline, now),
+      }));
+      return { leases, waited, draining };
+    },
+
+    async *heartbeat(requests, context) {
+      for await (const response of engine.heartbeats(callerOf(context), beatRequests(requests), context.signal)) {
+        const now = clock.now();
+        yield { ...response, statuses: response.statuses.map((status) => toStatus(status, now)) };
+      }
+    },
+
+    async extend({ beat }, context) {
+      if (beat === undefined) throw invalid("beat is required.");
+      const { jobId, token, ...rest } = fromBeat(beat);
+      const status = await attempts.extend(callerOf(context), { jobId, token }, rest);
+      return { status: toStatus({ jobId, token, ...status }, clock.now()) };
+    },
+
+    async complete(request, context) {
+      const { state, duplicate } = await complete(request, context);
+      return { state: STATE_ENUMS[state], duplicate };
+    },
+
+    async batchComplete({ completions }, context) {
+      checkCount("completions", completions.length);
+      const receipts = completions.map((request) =>
+        complete(request, context).then(
+          ({ state, duplicate }) => ({ jobId: request.jobId, state: STATE_ENUMS[state], duplicate }),
+          (error: unknown) => {
+            const { code, rawMessage } = toConnectError(error);
+            return { jobId: cut(request.jobId, 2 * LIMITS.idBytes), code, message: rawMessage };
+          },
+        ),
+      );
+      return { receipts: await Promise.all(receipts) };
+    },
+
+    async cancel({ jobId, reason }, context) {
+      return { job: toJob(await jobs.cancel(callerOf(context), jobId, reason)) };
+    },
+
+    async getJob({ jobId, wait }, context) {
+      const job = await jobs.wait(callerOf(context), jobId, waitOf(wait, context), context.signal);
+      context.signal.throwIfAborted();
+      return { job: toJob(job) };
+    },
+
+    async listJobs(request, context) {
+      const { items, nextPageToken } = await jobs.list(callerOf(context), fromFilter(request), request);
+      return { jobs: items.map((job) => toJob(job, request.full)), nextPageToken };
+    },
+  };
+}
+
+async function* beatRequests(requests: AsyncIterable<HeartbeatRequest>): AsyncGenerator<BeatRequest> {
+  for await (const { sequence, beats } of requests) yield { sequence, beats: beats.map(fromBeat) };
+}
+
+function fromBeat({ jobId, leaseToken, progress, checkpoint }: Beat): BeatRequest["beats"][number] {
+  return { jobId, token: leaseToken, progress, checkpoint };
+}
+
+function toStatus(status: LeaseName & Status, now: number): MessageInitShape<typeof LeaseStatusSchema> {
+  return {
+    jobId: status.jobId,
+    leaseToken: status.token,
+    lost: status.lost,
+    ttl: left(status.deadline, now),
+    cancelRequested: status.cancelRequested,
+    reason: status.reason,
+    code: status.problem && toConnectError(status.problem).code,
+    endedAs: status.endedAs && OUTCOME_ENUMS[status.endedAs],
+    stopIn: left(status.stopAt, now),
+  };
+}
+
+function left(until: number | undefined, now: number): ReturnType<typeof toDuration> {
+  return toDuration(until === undefined ? undefined : until - now);
+}

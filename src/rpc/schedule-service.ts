@@ -1,0 +1,85 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { ServiceImpl } from "@connectrpc/connect";
+import { MissedTicks, Overlap, type ScheduleSchema, type ScheduleService } from "../../gen/leasehold/v1/schedule_pb.js";
+import type { Engine } from "../engine/engine.js";
+import { invalid } from "../queue/errors.js";
+import { type Schedule, ticksOf } from "../queue/schedule.js";
+import { callerOf } from "./caller.js";
+import { fromSpec, requireKnown, toJob, toSpec } from "./job-messages.js";
+import { fromEnum, toTimestamp } from "./values.js";
+
+const OVERLAPS: Record<number, Schedule["overlap"]> = {
+  [Overlap.UNSPECIFIED]: "allow",
+  [Overlap.ALLOW]: "allow",
+  [Overlap.SKIP]: "skip",
+};
+
+const MISSED_TICKS: Record<number, Schedule["missedTicks"]> = {
+  [MissedTicks.UNSPECIFIED]: "latest",
+  [MissedTicks.LATEST]: "latest",
+  [MissedTicks.SKIP]: "skip",
+};
+
+const NEXT_TIMES = 5;
+
+export function scheduleService({ schedules }: Engine): ServiceImpl<typeof ScheduleService> {
+  return {
+    async putSchedule({ definition }, context) {
+      if (definition === undefined) throw invalid("definition is required.");
+      requireKnown("definition", definition);
+      const { schedule, created } = await schedules.put(callerOf(context), {
+        name: definition.name,
+        cron: definition.cron,
+        timeZone: definition.timeZone,
+        spec: fromSpec("definition.spec", definition.spec),
+        overlap: fromEnum("definition.overlap", OVERLAPS, definition.overlap),
+        missedTicks: fromEnum("definition.missed_ticks", MISSED_TICKS, definition.missedTicks),
+      });
+      return { schedule: toSchedule(schedule), created };
+    },
+
+    async listSchedules({ pageSize, pageToken }, context) {
+      const { items, nextPageToken } = await schedules.list(callerOf(context), pageSize, pageToken);
+      return { schedules: items.map(toSchedule), nextPageToken };
+    },
+
+    async pauseSchedule({ name }, context) {
+      return { schedule: toSchedule(await schedules.pause(callerOf(context), name)) };
+    },
+
+    async resumeSchedule({ name }, context) {
+      return { schedule: toSchedule(await schedules.resume(callerOf(context), name)) };
+    },
+
+    async runSchedule({ name, requestId }, context) {
+      return { job: toJob(await schedules.run(callerOf(context), name, requestId)) };
+    },
+
+    async deleteSchedule({ name }, context) {
+      await schedules.delete(callerOf(context), name);
+      return {};
+    },
+  };
+}
+
+function toSchedule(schedule: Schedule): MessageInitShape<typeof ScheduleSchema> {
+  const { name, cron, timeZone, draft, nextAt } = schedule;
+  const nextTick = ticksOf(schedule);
+  const times = nextAt === undefined ? [] : [nextAt];
+  for (let last = nextAt; last !== undefined && times.length < NEXT_TIMES; times.push(last)) last = nextTick(last);
+  return {
+    definition: {
+      name,
+      cron,
+      timeZone,
+      spec: toSpec(draft.spec, undefined, draft.payload),
+      overlap: schedule.overlap === "skip" ? Overlap.SKIP : Overlap.ALLOW,
+      missedTicks: schedule.missedTicks === "skip" ? MissedTicks.SKIP : MissedTicks.LATEST,
+    },
+    paused: nextAt === undefined,
+    nextTimes: times.flatMap((time) => toTimestamp(time) ?? []),
+    lastJobId: schedule.lastJobId,
+    lastRunAt: toTimestamp(schedule.lastRunAt),
+    updatedAt: toTimestamp(schedule.updatedAt),
+  };
+}
