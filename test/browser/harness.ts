@@ -1,0 +1,97 @@
+import { createClient } from "@connectrpc/connect";
+import { createConnectTransport } from "@connectrpc/connect-node";
+import type { Browser, Locator } from "playwright-core";
+import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
+import { AdminService } from "../../gen/leasehold/v1/admin_pb.js";
+import { LogService } from "../../gen/leasehold/v1/log_pb.js";
+import { QueueService } from "../../gen/leasehold/v1/queue_pb.js";
+import { ScheduleService } from "../../gen/leasehold/v1/schedule_pb.js";
+import { spawnServer } from "../support/server.js";
+import { launchChromium } from "./chromium.js";
+
+let browser: Browser;
+beforeAll(async () => {
+  browser = await launchChromium();
+});
+afterAll(() => browser?.close());
+
+/** A real server on a fresh database, with clients that play the producers and the runners. */
+export async function startFleet(args: string[] = [], token = "") {
+  const server = await spawnServer(args);
+  onTestFinished(() => server.kill());
+  const transport = createConnectTransport({
+    baseUrl: server.url,
+    httpVersion: "1.1",
+    interceptors: [
+      (next) => (request) => {
+        if (token) request.header.set("authorization", `Bearer ${token}`);
+        return next(request);
+      },
+    ],
+  });
+  const queue = createClient(QueueService, transport);
+  const logs = createClient(LogService, transport);
+
+  async function lease(executor = "default", runnerId = "runner-1", labels: string[] = []) {
+    const request = {
+      runnerId,
+      executors: [executor],
+      labels,
+      wait: { seconds: 45n },
+      leaseDuration: { seconds: 600n },
+    };
+    const [leased] = (await queue.lease(request)).leases;
+    const held = { jobId: leased.job.id, leaseToken: leased.leaseToken };
+    let offset = 0n;
+    async function write(text: string) {
+      offset = (await logs.appendLog({ ...held, offset, data: Buffer.from(text) })).nextOffset;
+    }
+    return { job: leased.job, held, write };
+  }
+
+  const admin = createClient(AdminService, transport);
+  return { url: server.url, queue, admin, schedules: createClient(ScheduleService, transport), lease };
+}
+
+/** Opens a page. The test fails if the page throws, breaks its content security policy or asks another host. */
+export async function openPage(url: string) {
+  const context = await browser.newContext({ timezoneId: "America/New_York", locale: "en-US" });
+  context.setDefaultTimeout(30_000);
+  const faults: string[] = [];
+  await context.exposeFunction("reportViolation", (what) => faults.push(`policy: ${what}`));
+  await context.addInitScript(
+    'addEventListener("securitypolicyviolation", (e) => reportViolation(e.violatedDirective + " " + e.blockedURI))',
+  );
+  context.on("weberror", (thrown) => faults.push(`thrown: ${thrown.error().stack}`));
+  context.on("request", (request) => {
+    if (new URL(request.url()).origin !== new URL(url).origin) faults.push(`fetched: ${request.url()}`);
+  });
+  onTestFinished(async () => {
+    await context.close();
+    expect(faults).toEqual([]);
+  });
+
+  const page = await context.newPage();
+  await page.goto(url);
+  const button = (name: string, within: Locator = page.locator("body")) =>
+    within.getByRole("button", { name, exact: true });
+  return {
+    page,
+    faults,
+    button,
+    main: page.getByRole("main"),
+    visit: (hash: string) => page.goto(new URL(hash, url).href),
+    card: (name: string) => page.getByRole("region", { name, exact: true }),
+    fill: (label: string, text: string) => page.getByLabel(label, { exact: true }).fill(text),
+    async confirm(name: string) {
+      await button(name, page.getByRole("dialog")).click();
+      await page.getByRole("dialog").waitFor({ state: "detached" });
+    },
+  };
+}
+
+export function shows(locator: Locator, text: string) {
+  return expect
+    .poll(async () => (await locator.allTextContents()).join("\n"), { timeout: 30_000, interval: 100 })
+    .toContain(text);
+}
