@@ -18,7 +18,7 @@ import { z } from "zod";
 import { reasonOf } from "../runtime/loop.js";
 import { ANONYMOUS, ROLES } from "./caller.js";
 
-const NAME_RULE = "must be 1 to 64 letters, digits or . _ @ -, and start with a letter or a digit";
+const NAME_RULE = "must be 1 to 64 ASCII letters, digits or . _ @ -, and start with a letter or a digit";
 
 // Strict, since a misspelt `executors` that was ignored would open every executor.
 const entrySchema = z.strictObject({

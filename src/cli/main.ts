@@ -6,7 +6,9 @@ import { reportFailure } from "./failure.js";
 import { addFleetCommands } from "./fleet.js";
 import { addJobsCommand } from "./jobs.js";
 import { addSchedulesCommand } from "./schedules.js";
+import { addServeCommand } from "./serve.js";
 import { addStatsCommand } from "./stats.js";
+import { addTokensCommand } from "./tokens.js";
 import { addWorkCommand } from "./work.js";
 
 // A command's file only declares it. Whatever is slow to load (the server, gRPC) is imported inside its action.
@@ -26,11 +28,13 @@ for (const stream of [process.stdout, process.stderr]) {
   });
 }
 
+addServeCommand(program);
 addWorkCommand(program);
 addEnqueueCommand(program);
 addJobsCommand(program);
 addStatsCommand(program);
 addFleetCommands(program);
 addSchedulesCommand(program);
+addTokensCommand(program);
 
 await program.parseAsync().catch(reportFailure);

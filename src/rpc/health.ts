@@ -2,7 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { Code, ConnectError, type ConnectRouter } from "@connectrpc/connect";
 import { Health, HealthCheckResponse_ServingStatus as Status } from "../../gen/health/v1/health_pb.js";
 
-const WATCH_POLL_MS = 250;
+const WATCH_POLL_MS = 1000;
 
 /** gRPC's health service. The server as a whole, named "", and each of `services` have one status. */
 export function registerHealth(router: ConnectRouter, services: readonly string[], ready: () => boolean): void {

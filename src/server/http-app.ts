@@ -1,0 +1,121 @@
+import { Code, ConnectError } from "@connectrpc/connect";
+import { codeToHttpStatus } from "@connectrpc/connect/protocol-connect";
+import { getRequestListener } from "@hono/node-server";
+import { Hono } from "hono";
+import { HTTPException } from "hono/http-exception";
+import type { Route, RouteEnv } from "../access/route.js";
+import { toConnectError } from "../rpc/errors.js";
+import type { Logger } from "../runtime/logger.js";
+import { describeBug } from "./bug.js";
+import type { OpenCall } from "./open-call.js";
+import type { OpenCalls } from "./open-calls.js";
+import { compressionOf, inflate, MAX_REQUEST_BYTES, readBody } from "./request-body.js";
+import { screenJson } from "./screen-message.js";
+
+const CONTENT_POLICY = [
+  "default-src 'none'",
+  "script-src 'self'",
+  "style-src 'self'",
+  "img-src 'self' data:",
+  "font-src 'self'",
+  "connect-src 'self'",
+  "base-uri 'none'",
+  "form-action 'none'",
+  "frame-ancestors 'none'",
+].join("; ");
+
+/** On every answer, unless its route sets its own. */
+const HEADERS = Object.entries({
+  "cache-control": "no-store",
+  "content-security-policy": CONTENT_POLICY,
+  "cross-origin-resource-policy": "same-origin",
+  "referrer-policy": "same-origin",
+  "x-content-type-options": "nosniff",
+  "x-frame-options": "DENY",
+});
+
+/** Serves the plain HTTP routes. */
+export function httpHandler(
+  routes: readonly Route[],
+  calls: OpenCalls,
+  log: Logger,
+): (call: OpenCall) => Promise<void> {
+  const callOf = new WeakMap<object, OpenCall>();
+  const app = new Hono<RouteEnv>({ strict: false });
+
+  for (const route of routes) {
+    app.on(route.method, route.path, async (context) => {
+      const call = callOf.get(context.env.incoming);
+      if (call === undefined) throw new TypeError("A request reached its route without passing the server.");
+      try {
+        const { caller } = await calls.admit(call, route.allowed, `${route.method} ${route.path}`);
+        context.set("caller", caller);
+      } catch (error) {
+        return refusal(toConnectError(error));
+      }
+      if (route.method === "POST") {
+        const refused = await takeBody(call);
+        if (refused !== undefined) return refused;
+      }
+      return route.handle(context);
+    });
+  }
+  for (const path of new Set(routes.map((route) => route.path))) {
+    const allow = routes.flatMap((route) => (route.path === path ? [route.method] : [])).join(", ");
+    app.all(path, () => problem(405, `Use ${allow} for this path.`, { allow }));
+  }
+  app.notFound(() => problem(404, "Nothing is served at this path."));
+  app.onError((error, context) => {
+    if (error instanceof HTTPException) return error.res ? error.getResponse() : problem(error.status, error.message);
+    log.error({ method: context.req.method, path: context.req.routePath, ...describeBug(error) }, "a request failed");
+    return problem(500, "The server failed on this request. Its log has the cause.");
+  });
+
+  const listener = getRequestListener(app.fetch, {
+    hostname: "localhost",
+    autoCleanupIncoming: false,
+    errorHandler: () => problem(400, "The request's host or path is malformed."),
+  });
+  return (call) => {
+    callOf.set(call.request, call);
+    for (const [name, value] of HEADERS) call.response.setHeader(name, value);
+    return listener(call.request, call.response);
+  };
+}
+
+/** Reads the body within the same bounds as an RPC's, and leaves it where Hono looks for one that has been read. */
+async function takeBody(call: OpenCall): Promise<Response | undefined> {
+  try {
+    const compression = compressionOf(call, "content-encoding");
+    const sent = await readBody(call, MAX_REQUEST_BYTES);
+    const body = compression === undefined ? sent : await inflate(call, compression, sent, MAX_REQUEST_BYTES);
+    screenJson(body);
+    Object.assign(call.request, { rawBody: Buffer.from(body.buffer, body.byteOffset, body.length) });
+    return undefined;
+  } catch (error) {
+    const fault = ConnectError.from(error);
+    const status = BODY_STATUS.get(fault.code);
+    return status === undefined ? refusal(fault) : problem(status, fault.rawMessage);
+  }
+}
+
+const BODY_STATUS = new Map([
+  [Code.ResourceExhausted, 413],
+  [Code.Unimplemented, 415],
+  [Code.InvalidArgument, 422],
+]);
+
+function refusal({ code, rawMessage }: ConnectError): Response {
+  return problem(
+    codeToHttpStatus(code),
+    rawMessage,
+    code === Code.Unauthenticated ? { "www-authenticate": "Bearer" } : {},
+  );
+}
+
+function problem(status: number, detail: string, headers: Record<string, string> = {}): Response {
+  return new Response(JSON.stringify({ detail }), {
+    status,
+    headers: { "content-type": "application/json", ...headers },
+  });
+}

@@ -1,0 +1,105 @@
+import { constants } from "node:http2";
+import { Code, ConnectError } from "@connectrpc/connect";
+import type { Pass } from "../access/gate.js";
+import type { NodeRequest, NodeResponse } from "./listener.js";
+
+/** How long a call that is over may keep its stream, so that its client can read the answer before the reset. */
+export const LINGER_MS = 2000;
+/** How long a request may take to arrive. */
+const REQUEST_MS = 5 * 60_000;
+/** The most that large requests may hold together. Small ones are not counted, so that nothing starves a heartbeat. */
+const LARGE_REQUESTS_BYTES = 512 * 1024 * 1024;
+const SMALL_BYTES = 256 * 1024;
+
+// Made once: an abort with no reason builds an exception, stack and all, on every call.
+const CLOSED = new ConnectError("The call is closed.", Code.Canceled);
+
+/** One request, from its headers until its stream is closed. */
+export class OpenCall {
+  readonly startedAt = performance.now();
+  pass: Pass | undefined;
+  /** A streaming RPC, whose request may rightly stay unfinished and silent. */
+  streaming = false;
+  /** Why the call was cut short. Its answer is this, whatever its handler makes of the abort. */
+  cutBy: ConnectError | undefined;
+  /** Called just before the signal aborts. */
+  onCut: ((reason: ConnectError) => void) | undefined;
+  /** Since when a response has waited for the client to read it. Whoever sees a write go out clears this. */
+  unreadSince: number | undefined;
+  closed = false;
+  private controller: AbortController | undefined;
+  private overSince: number | undefined;
+  private held = 0;
+
+  constructor(
+    readonly request: NodeRequest,
+    readonly response: NodeResponse,
+    private readonly memory: { held: number },
+  ) {}
+
+  /** Aborts when the call is cut, when its client leaves, and when it has ended. */
+  get signal(): AbortSignal {
+    if (this.controller === undefined) {
+      this.controller = new AbortController();
+      if (this.cutBy !== undefined) this.controller.abort(this.cutBy);
+    }
+    return this.controller.signal;
+  }
+
+  cut(reason: ConnectError): void {
+    if (this.cutBy !== undefined) return;
+    this.cutBy = reason;
+    this.onCut?.(reason);
+    this.controller?.abort(reason);
+  }
+
+  /** A reset stream refuses writes a moment before it reports that it is closed. */
+  throwIfCut(): void {
+    if ("stream" in this.request && this.request.stream.closed) this.cut(CLOSED);
+    if (this.cutBy !== undefined) throw this.cutBy;
+  }
+
+  close(): void {
+    this.closed = true;
+    this.hold(0);
+    this.cut(CLOSED);
+  }
+
+  /** States how many bytes of its request the call has in memory now. Throws if the server has no room for them. */
+  hold(bytes: number): void {
+    const counted = bytes > SMALL_BYTES && this.cutBy === undefined ? bytes : 0;
+    if (counted > this.held && this.memory.held - this.held + counted > LARGE_REQUESTS_BYTES) {
+      throw new ConnectError("The server is busy with too many large requests. Try again.", Code.ResourceExhausted);
+    }
+    this.memory.held += counted - this.held;
+    this.held = counted;
+  }
+
+  /** Ends the call if its credential has lapsed, and drops it if its client does not let it end. */
+  inspect(now: number, stallTimeoutMs: number): void {
+    const lapsed = this.pass?.lapsed(Date.now());
+    if (lapsed !== undefined) this.cut(new ConnectError(lapsed, Code.Unauthenticated));
+    if (!this.streaming && !this.request.complete && now - this.startedAt > REQUEST_MS) {
+      this.cut(new ConnectError("The request took too long to arrive.", Code.DeadlineExceeded));
+    }
+
+    const unread = this.response.writableLength > 0;
+    const answered = this.response.writableEnded && !unread;
+    this.unreadSince = unread ? (this.unreadSince ?? now) : undefined;
+    if (now - (this.unreadSince ?? now) >= stallTimeoutMs) {
+      this.cut(new ConnectError("The client stopped reading its responses.", Code.ResourceExhausted));
+      // gRPC clients report this reset as RESOURCE_EXHAUSTED.
+      this.drop(constants.NGHTTP2_ENHANCE_YOUR_CALM);
+    } else if (answered || this.cutBy !== undefined) {
+      this.overSince ??= now;
+      if (now - this.overSince >= LINGER_MS)
+        this.drop(answered ? constants.NGHTTP2_NO_ERROR : constants.NGHTTP2_CANCEL);
+    }
+  }
+
+  private drop(code: number): void {
+    if (!("stream" in this.request)) this.response.destroy();
+    else if (this.request.stream.closed) this.request.stream.destroy();
+    else this.request.stream.close(code);
+  }
+}

@@ -1,0 +1,93 @@
+import { Code, ConnectError } from "@connectrpc/connect";
+import type { Compression } from "@connectrpc/connect/protocol";
+import { compressionBrotli, compressionGzip } from "@connectrpc/connect-node";
+import type { OpenCall } from "./open-call.js";
+
+export const MAX_REQUEST_BYTES = 16 * 1024 * 1024;
+
+export function tooLarge(limit: number): ConnectError {
+  const shown = limit >= 1024 * 1024 ? `${limit / 1024 / 1024} MiB` : `${limit / 1024} KiB`;
+  const message = `The request is too large; the limit is ${shown}, after decompression. Send less at a time.`;
+  return new ConnectError(message, Code.ResourceExhausted);
+}
+
+let inflating: Promise<unknown> = Promise.resolve();
+
+/** A few bytes can inflate to the limit, so only one request does that at a time. */
+export const compressions: Compression[] = [compressionGzip, compressionBrotli].map((compression) => ({
+  ...compression,
+  decompress(bytes, limit) {
+    const result = inflating.then(() => compression.decompress(bytes, limit));
+    inflating = result.then(
+      () => {},
+      () => {},
+    );
+    return result.catch((error: unknown) => {
+      if (ConnectError.from(error).code === Code.ResourceExhausted) throw tooLarge(limit);
+      throw new ConnectError(`The request is not valid ${compression.name} data.`, Code.InvalidArgument);
+    });
+  },
+}));
+
+/** The compression that a header names, if any. */
+export function compressionOf(call: OpenCall, header: string): Compression | undefined {
+  const name = call.request.headers[header];
+  if (name === undefined || name === "identity") return undefined;
+  const found = compressions.find((compression) => compression.name === name);
+  if (found !== undefined) return found;
+  const accepted = { "grpc-accept-encoding": "gzip,br" };
+  throw new ConnectError(`The server cannot read this ${header}. Use gzip, br or none.`, Code.Unimplemented, accepted);
+}
+
+/** A whole body. Past `limit` and `framing` bytes, or when `checkStart` throws, it rejects and keeps nothing more. */
+export function readBody(
+  call: OpenCall,
+  limit: number,
+  framing = 0,
+  checkStart?: (chunk: Buffer) => void,
+): Promise<Buffer<ArrayBuffer>> {
+  const { request } = call;
+  return new Promise((resolve, reject) => {
+    let chunks: Buffer[] = [];
+    let size = 0;
+
+    function fail(error: unknown): void {
+      chunks = [];
+      call.hold(0);
+      request.off("data", onData).resume();
+      reject(error);
+    }
+
+    function onData(chunk: Buffer): void {
+      size += chunk.length;
+      chunks.push(chunk);
+      try {
+        if (chunks.length === 1) checkStart?.(chunk);
+        if (size > limit + framing) throw tooLarge(limit);
+        call.hold(size);
+      } catch (error) {
+        fail(error);
+      }
+    }
+
+    if (call.cutBy !== undefined) return fail(call.cutBy);
+    if (Number(request.headers["content-length"]) > limit + framing) return fail(tooLarge(limit));
+    call.onCut = fail;
+    request.on("data", onData).once("end", () => {
+      call.onCut = undefined;
+      resolve(Buffer.concat(chunks));
+      chunks = [];
+    });
+  });
+}
+
+export async function inflate(
+  call: OpenCall,
+  compression: Compression,
+  bytes: Uint8Array,
+  limit: number,
+): Promise<Uint8Array> {
+  const plain = await compression.decompress(bytes, limit);
+  call.hold(plain.length);
+  return plain;
+}

@@ -1,0 +1,37 @@
+import type { Route } from "../access/route.js";
+import type { Engine } from "../engine/engine.js";
+import { packageFile } from "../rpc/package-file.js";
+import { dashboardRoutes } from "./dashboard-files.js";
+import type { ServerSettings } from "./settings.js";
+
+/** Every plain HTTP route that the server has, each with the roles that may call it. */
+export function routeTable(engine: Engine, ready: () => boolean, settings: ServerSettings): Route[] {
+  return [
+    { method: "GET", path: "/healthz", allowed: "public", handle: (context) => context.json({ status: "ok" }) },
+    {
+      method: "GET",
+      path: "/readyz",
+      allowed: "public",
+      handle: (context) =>
+        ready()
+          ? context.json({ status: "ready" })
+          : context.json({ detail: "The server is stopping, or cannot reach its database." }, 503),
+    },
+    {
+      method: "GET",
+      path: "/metrics",
+      allowed: ["viewer"],
+      async handle(context) {
+        if (context.var.caller.executors !== undefined) {
+          return context.json(
+            { detail: "The metrics cover every executor, and this credential is limited to some." },
+            403,
+          );
+        }
+        const { registry } = engine.metrics;
+        return context.body(await registry.metrics(), 200, { "content-type": registry.contentType });
+      },
+    },
+    ...dashboardRoutes(settings.dashboardDir ?? packageFile("dist/dashboard")),
+  ];
+}
