@@ -2,7 +2,8 @@ import type { JobSpec } from "../../gen/leasehold/v1/job_pb.js";
 import type { EnqueueReceipt } from "../../gen/leasehold/v1/queue_pb.js";
 import { messageOf } from "../client/error.js";
 import type { WireClient } from "../client/wire-client.js";
-import { checkSpec } from "./check-spec.js";
+import { checkSpec } from "../queue/spec.js";
+import { fromSpec } from "../rpc/job-messages.js";
 import { note } from "./output.js";
 import { progressBar } from "./progress-bar.js";
 import type { PlacedSpec } from "./spec-file.js";
@@ -17,7 +18,7 @@ export async function checkAll(source: SpecSource): Promise<number> {
   try {
     for await (const { place, spec } of source()) {
       try {
-        checkSpec(spec);
+        checkSpec(fromSpec("spec", spec), "spec", 1);
       } catch (error) {
         throw new Error(`${place}: ${messageOf(error)}`);
       }

@@ -7,6 +7,7 @@ import { addFleetCommands } from "./fleet.js";
 import { addJobsCommand } from "./jobs.js";
 import { addSchedulesCommand } from "./schedules.js";
 import { addServeCommand } from "./serve.js";
+import { addShardCommand } from "./shard.js";
 import { addStatsCommand } from "./stats.js";
 import { addTokensCommand } from "./tokens.js";
 import { addWorkCommand } from "./work.js";
@@ -36,5 +37,6 @@ addStatsCommand(program);
 addFleetCommands(program);
 addSchedulesCommand(program);
 addTokensCommand(program);
+addShardCommand(program);
 
 await program.parseAsync().catch(reportFailure);

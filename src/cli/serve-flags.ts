@@ -99,9 +99,7 @@ export function addServeFlags(command: Command): void {
     "Bounds:": [
       setting("--max-connection-streams <n>", "calls open on one connection (default: 1000)").argParser(count(1e6)),
       setting("--max-waiting-calls <n>", "calls waiting on this server (default: 20000)").argParser(count(1e6)),
-      setting("--max-stream-leases <n>", "leases named on one Heartbeat stream (default: 10000)").argParser(
-        count(1e6),
-      ),
+      setting("--max-stream-leases <n>", "leases named on one Heartbeat stream (default: 10000)").argParser(count(1e6)),
       setting("--stall-timeout <duration>", "how long a client may leave a response unread (default: 60s)").argParser(
         atLeastASecond,
       ),

@@ -1,0 +1,1 @@
+export { shardCollections } from "../store/sharding.js";
