@@ -33,9 +33,10 @@ function tooMany(): ConnectError {
 /** Says why a message could not be decoded. The decoders quote what they met, which may be a payload or a token. */
 export function undecodable(schema: DescMessage, error: unknown): ConnectError {
   const said = error instanceof ConnectError ? error.rawMessage : reasonOf(error);
-  let reason = said.replace(/(Unexpected token|,? got ).*/s, (_, lead) =>
-    lead === "Unexpected token" ? "not JSON" : "",
-  );
+  const quotesOnlyAName = /^cannot decode (enum |message \S+ from JSON: key "[^"]*" is unknown$)/.test(said);
+  let reason = quotesOnlyAName
+    ? said
+    : said.replace(/Unexpected token.*/s, "not JSON").replace(/(,? got |:? ?").*/s, "");
   if (said.endsWith("expected string, got object")) reason += " (JSON goes into this field as text, in quotes)";
   if (/Uint8Array|base64/.test(reason)) reason += " (in JSON, bytes are written as base64)";
   return new ConnectError(`The request is not a valid ${schema.name}: ${cut(reason, 300)}`, Code.InvalidArgument);

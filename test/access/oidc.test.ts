@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { exportJWK, generateKeyPair, type JWTPayload, SignJWT, UnsecuredJWT } from "jose";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { AdminService, Role } from "../../gen/leasehold/v1/admin_pb.js";
 import { createOidcVerifier, type OidcSettings } from "../../src/access/oidc.js";
 import { createLogger } from "../../src/runtime/logger.js";
@@ -92,7 +92,9 @@ test("after the issuer rotates its key, the new one works and the old one does n
 });
 
 test("a stream ends when its token expires", async () => {
-  const stream = await openHeartbeat(server.url, await sign({ exp: inSeconds(0) }));
+  const stream = await openHeartbeat(server.url, await sign());
+  vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 700_000, shouldAdvanceTime: true });
+  onTestFinished(() => void vi.useRealTimers());
   await expect(stream.next()).rejects.toThrow("[unauthenticated] The OIDC token has expired.");
 });
 

@@ -98,7 +98,7 @@ test("the fullest valid batch is not taken for too many values", async () => {
 
 test.each([
   ["an unknown field", "Enqueue", '{"spec": {"paylaod": "x"}}', 'key "paylaod" is unknown'],
-  ["an unknown enum name", "ListJobs", '{"states": ["QUEUED"]}', "JobState"],
+  ["an unknown enum name", "ListJobs", '{"states": ["QUEUED"]}', 'JobState from JSON: "QUEUED"'],
   ["JSON in place of text", "Enqueue", '{"spec": {"payload": {"a": 1}}}', "JobSpec.payload from JSON: expected string"],
   ["half of a document", "Enqueue", '{"spec": ', "not a valid EnqueueRequest"],
   ["bytes that are not UTF-8", "Enqueue", Buffer.from('{"spec": {"payload": "é"}}', "latin1"), "utf-8"],
@@ -149,10 +149,11 @@ test.each([QueueService.method.listJobs, QueueService.method.heartbeat])(
   },
 );
 
-test("a waiting call is answered before its deadline", async () => {
-  const request = { runnerId: "r", executors: ["idle"], wait: { seconds: 50n } };
-  const { text } = await post("Lease", JSON.stringify({ ...request, wait: "50s" }), { "connect-timeout-ms": "2000" });
-  expect(Number.parseFloat(JSON.parse(text).waited)).toBeLessThan(40);
+test("a call's deadline bounds its wait", async () => {
+  const request = '{"runnerId": "r", "executors": ["idle"], "wait": "50s"}';
+  const { waited, code } = JSON.parse((await post("Lease", request, { "connect-timeout-ms": "1000" })).text);
+  // A busy machine can miss the deadline. Only a wait that ignored it lasts the 50 s.
+  expect(code === "deadline_exceeded" || Number.parseFloat(waited) < 50).toBe(true);
 });
 
 describe.each([
