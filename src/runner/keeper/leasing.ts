@@ -50,7 +50,7 @@ export class Leasing {
       this.#contact.answered("Lease", link.url);
     } catch (error) {
       // The answer may have been on its way. Its leases would run out, and cost their jobs an attempt.
-      if (signal.aborted) return this.#call(link, count, 0, RECOVERY_MS).catch(() => undefined);
+      if (signal.aborted) return this.#call(link, 1, 0, RECOVERY_MS).catch(() => undefined);
       if (hasCode(error, "unavailable")) connection.leave(link);
       if (hasCode(error, "invalid_argument")) this.#contact.refuse(error);
       else if (!hasCode(error, "unavailable") || performance.now() - sentAt < HELD_MS)
