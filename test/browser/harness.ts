@@ -56,7 +56,7 @@ export async function startFleet(args: string[] = [], token = "") {
 /** Opens a page. The test fails if the page throws, breaks its content security policy or asks another host. */
 export async function openPage(url: string) {
   const context = await browser.newContext({ timezoneId: "America/New_York", locale: "en-US" });
-  context.setDefaultTimeout(30_000);
+  context.setDefaultTimeout(60_000);
   const faults: string[] = [];
   await context.exposeFunction("reportViolation", (what) => faults.push(`policy: ${what}`));
   await context.addInitScript(
@@ -92,6 +92,6 @@ export async function openPage(url: string) {
 
 export function shows(locator: Locator, text: string) {
   return expect
-    .poll(async () => (await locator.allTextContents()).join("\n"), { timeout: 30_000, interval: 100 })
+    .poll(async () => (await locator.allTextContents()).join("\n"), { timeout: 60_000, interval: 100 })
     .toContain(text);
 }

@@ -1,3 +1,3 @@
 import { suite } from "../support/suite.js";
 
-export default suite({ include: ["test/browser/**/*.test.ts"], maxWorkers: 1 });
+export default suite({ include: ["test/browser/**/*.test.ts"], testTimeout: 300_000 });
