@@ -1,0 +1,108 @@
+import type { CommandStartedEvent, Document } from "mongodb";
+import { expect, test } from "vitest";
+import { sequencer } from "../../src/queue/ids.js";
+import { newJob, type SpecInput } from "../../src/queue/spec.js";
+import { toDocument } from "../../src/store/jobs/document.js";
+import { anyone, ids, steppedEngine, times } from "../support/engine.js";
+
+type Queue = Awaited<ReturnType<typeof steppedEngine>>;
+
+async function commandsOf({ engine }: Queue, work: () => Promise<unknown>) {
+  const commands: CommandStartedEvent[] = [];
+  const note = (event: CommandStartedEvent) => commands.push(event);
+  engine.core.database.client.on("commandStarted", note);
+  await work();
+  await engine.dispatcher.idle();
+  engine.core.database.client.off("commandStarted", note);
+  return commands;
+}
+
+/** The index keys and documents that the reads among these commands examine, by `explain`. */
+async function examined({ engine }: Queue, commands: CommandStartedEvent[]) {
+  let total = 0;
+  for (const { commandName, command } of commands) {
+    if (!["find", "aggregate", "distinct"].includes(commandName)) continue;
+    const { lsid: _l, $db: _d, $clusterTime: _c, readConcern: _r, $readPreference: _p, ...explain } = command;
+    const plan: Document = await engine.core.database.db.command(
+      { explain, verbosity: "executionStats" },
+      { ignoreUndefined: true },
+    );
+    const { totalKeysExamined, totalDocsExamined } = plan.executionStats ?? plan.stages[0].$cursor.executionStats;
+    total += totalKeysExamined + totalDocsExamined;
+  }
+  return total;
+}
+
+async function store(queue: Queue, count: number, spec: (index: number) => SpecInput) {
+  const [next, now] = [sequencer(), queue.clock.now()];
+  const documents = times(count, (at) => toDocument(newJob(queue.engine.jobs.check(spec(at)), next(now), now)));
+  // These stand for jobs whose follow-up work is long done.
+  await queue.collection("jobs").insertMany(documents.map((document) => ({ ...document, followUpAt: undefined })));
+  queue.clock.advance(1);
+}
+
+/** What it costs to read all lanes and lease one job, with ten to choose from. */
+async function leaseCost(queue: Queue) {
+  await queue.enqueue(...times(10, () => ({})));
+  const commands = await commandsOf(queue, async () => {
+    await queue.engine.dispatcher.keeper.refresh();
+    expect(await queue.lease()).toHaveLength(1);
+  });
+  const cost = await examined(queue, commands);
+  await queue.lease({ maxJobs: 9 });
+  return cost;
+}
+
+test("a lease examines no more behind 100,000 jobs that are unmatched, not due, or held by a key", async () => {
+  const queue = await steppedEngine({ monitorCommands: true });
+  const alone = await leaseCost(queue);
+  expect(alone).toBeGreaterThan(0);
+  const obstacles: SpecInput[] = [{ labels: ["gpu"] }, { delay: 3_600_000 }, { concurrency: { key: "deploy" } }];
+  for (const obstacle of obstacles) {
+    await store(queue, 100_000, (at) => ({ ...obstacle, priority: at % 2 }));
+    expect(await leaseCost(queue), JSON.stringify(obstacle)).toBeLessThan(alone + 15);
+  }
+
+  const firstPages = await commandsOf(queue, async () => {
+    for (const filter of [{}, { states: ["running"] }, { states: ["failed"] }, { labels: ["gpu"] }, { runner: "r" }]) {
+      await queue.engine.jobs.list(anyone, filter as never, { pageSize: 10 });
+    }
+  });
+  expect(await examined(queue, firstPages)).toBeLessThan(500);
+}, 240_000);
+
+test("with 10,000 routes, a lease reads a few of them and still takes the oldest jobs", async () => {
+  const queue = await steppedEngine({ monitorCommands: true });
+  await store(queue, 10_000, (at) => ({ id: `job-${at}`, labels: [`host-${at}`] }));
+  await queue.engine.dispatcher.keeper.refresh();
+  const commands = await commandsOf(queue, async () => {
+    expect(ids(await queue.lease({ labels: ["host-9000"] }))).toEqual(["job-9000"]);
+    expect(ids(await queue.lease({ match: "any" }))).toEqual(["job-0"]);
+  });
+  expect(await examined(queue, commands)).toBeLessThan(50);
+  expect(ids(await queue.lease({ match: "any", maxJobs: 500 }))).toEqual(times(500, (at) => `job-${at + 1}`));
+});
+
+test("500 concurrent calls of each kind cost a few database commands", async () => {
+  const queue = await steppedEngine({ monitorCommands: true });
+  const each = async <T>(call: (at: number) => Promise<T>) => {
+    let results: T[] = [];
+    const commands = await commandsOf(queue, async () => {
+      results = await Promise.all(times(500, call));
+    });
+    expect(commands.length).toBeLessThan(6);
+    return results;
+  };
+  await each(() => queue.enqueue({}));
+  const jobs = (await each((at) => queue.lease({ runner: `r${at}`, requestId: "1" }))).flat();
+  expect(new Set(ids(jobs)).size).toBe(500);
+  await each((at) => queue.beat(jobs[at] as never));
+  await each((at) => queue.complete(jobs[at] as never, { result: `$result ${at}` }));
+  expect((await queue.get(jobs[321]?.id as string)).result).toBe("$result 321");
+});
+
+test("a call that waits costs one lookup, and nothing while it waits", async () => {
+  const queue = await steppedEngine({ monitorCommands: true });
+  const commands = await commandsOf(queue, () => queue.lease({ wait: 100, requestId: "1" }));
+  expect(commands.map(({ commandName }) => commandName)).toEqual(["find"]);
+});
