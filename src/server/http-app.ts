@@ -4,6 +4,7 @@ import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
 import { HTTPException } from "hono/http-exception";
 import type { Route, RouteEnv } from "../access/route.js";
+import { LIMITS } from "../queue/limits.js";
 import { toConnectError } from "../rpc/errors.js";
 import type { Logger } from "../runtime/logger.js";
 import { describeBug } from "./bug.js";
@@ -89,12 +90,13 @@ async function takeBody(call: OpenCall): Promise<Response | undefined> {
     const compression = compressionOf(call, "content-encoding");
     const sent = await readBody(call, MAX_REQUEST_BYTES);
     const body = compression === undefined ? sent : await inflate(call, compression, sent, MAX_REQUEST_BYTES);
-    screenJson(body);
+    // A result is JSON in the body itself here, and one within its own limit may be all commas.
+    if (body.length > 2 * LIMITS.payloadBytes) screenJson(body);
     Object.assign(call.request, { rawBody: Buffer.from(body.buffer, body.byteOffset, body.length) });
     return undefined;
   } catch (error) {
-    const fault = ConnectError.from(error);
-    const status = BODY_STATUS.get(fault.code);
+    const fault = toConnectError(error);
+    const status = error instanceof ConnectError ? BODY_STATUS.get(fault.code) : undefined;
     return status === undefined ? refusal(fault) : problem(status, fault.rawMessage);
   }
 }

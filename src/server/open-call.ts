@@ -1,6 +1,7 @@
 import { constants } from "node:http2";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { Pass } from "../access/gate.js";
+import { QueueError } from "../queue/errors.js";
 import type { NodeRequest, NodeResponse } from "./listener.js";
 
 /** How long a call that is over may keep its stream, so that its client can read the answer before the reset. */
@@ -69,7 +70,7 @@ export class OpenCall {
   hold(bytes: number): void {
     const counted = bytes > SMALL_BYTES && this.cutBy === undefined ? bytes : 0;
     if (counted > this.held && this.memory.held - this.held + counted > LARGE_REQUESTS_BYTES) {
-      throw new ConnectError("The server is busy with too many large requests. Try again.", Code.ResourceExhausted);
+      throw new QueueError("exhausted", "The server is busy with too many large requests. Try again.");
     }
     this.memory.held += counted - this.held;
     this.held = counted;

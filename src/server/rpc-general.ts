@@ -11,6 +11,7 @@ import * as connect from "@connectrpc/connect/protocol-connect";
 import * as grpc from "@connectrpc/connect/protocol-grpc";
 import * as grpcWeb from "@connectrpc/connect/protocol-grpc-web";
 import { universalRequestFromNodeRequest } from "@connectrpc/connect-node";
+import { QueueError } from "../queue/errors.js";
 import type { OpenCall } from "./open-call.js";
 import { compressionOf, compressions, tooLarge } from "./request-body.js";
 import { BINARY_OPTIONS, JSON_OPTIONS, type RpcMethod } from "./rpc-method.js";
@@ -139,6 +140,7 @@ async function* screened(
       call.hold(0);
     }
   } catch (error) {
+    if (error instanceof QueueError) throw failed(error);
     const fault = error instanceof ConnectError ? error : new ConnectError("The client has left.", Code.Canceled);
     if (fault.rawMessage.includes("readMaxBytes")) throw failed(tooLarge(limit));
     throw failed(fault.code === Code.Internal ? undecodable(input, fault) : fault);

@@ -114,6 +114,9 @@ test("a body is read as people's tools send it", async () => {
     200,
   );
   expect((await post("ListJobs", gzipSync("{}"), { "content-encoding": "gzip" })).status).toBe(200);
+  // Java's HttpClient and `curl --http2` offer this upgrade, and must still be answered in full.
+  const upgrade = { connection: "Upgrade, HTTP2-Settings", upgrade: "h2c", "http2-settings": "" };
+  expect((await post("GetJob", '{"jobId": "offered"}', upgrade)).text).toContain("offered");
   expect((await post("ListJobs", "{}", { expect: "100-continue" })).status).toBe(200);
 });
 

@@ -2,11 +2,11 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Command } from "commander";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Health } from "../../gen/health/v1/health_pb.js";
+import { Health, HealthCheckResponse_ServingStatus } from "../../gen/health/v1/health_pb.js";
 import { JobState, Outcome } from "../../gen/leasehold/v1/job_pb.js";
 import { QueueService } from "../../gen/leasehold/v1/queue_pb.js";
 import { addServeFlags } from "../../src/cli/serve-flags.js";
-import { freePort, scratchFolder } from "../support/mongod.js";
+import { freePort, scratchFolder, startPrivateMongod } from "../support/mongod.js";
 import { spawnServer, startTestServer } from "../support/server.js";
 import { bearer, codeOf, connect, grpcClient, openHeartbeat, rawCall, send } from "../support/wire.js";
 
@@ -36,6 +36,19 @@ test("on SIGTERM the server answers waiting calls, ends streams and exits, and t
   onTestFinished(() => second.stop());
   const done = await grpcClient(QueueService, second.url).complete({ ...held, outcome: Outcome.SUCCEEDED });
   expect(done.state).toBe(JobState.SUCCEEDED);
+});
+
+test("with its database frozen the server is alive but unready, and still stops by itself", async () => {
+  const mongod = await startPrivateMongod();
+  onTestFinished(() => mongod.stop());
+  const server = await spawnServer(["--mongo-uri", mongod.uri]);
+  onTestFinished(() => server.kill());
+  process.kill(mongod.pid, "SIGSTOP");
+  await expect.poll(async () => (await send(`${server.url}/readyz`)).status).toBe(503);
+  expect((await send(`${server.url}/healthz`)).status).toBe(200);
+  expect((await grpcClient(Health, server.url).check({})).status).toBe(HealthCheckResponse_ServingStatus.NOT_SERVING);
+  // 1 says that it gave up on a tidy stop, as it may on a busy machine.
+  expect([0, 1]).toContain(await server.stop());
 });
 
 test("a client that never finishes its request does not hold up a stop", async () => {
