@@ -3,7 +3,7 @@ import { useState } from "preact/hooks";
 import type { Runner } from "../../../gen/leasehold/v1/admin_pb.js";
 import { LabelMatch } from "../../../gen/leasehold/v1/queue_pb.js";
 import { admin } from "../api/client.js";
-import { may } from "../api/session.js";
+import { caller, may } from "../api/session.js";
 import { href } from "../shell/route.js";
 import { count, plural } from "../text/format.js";
 import { ActionButton } from "../ui/action.js";
@@ -89,7 +89,7 @@ function Row({ runner }: { runner: Runner }): VNode {
     <tr>
       <td class="lead">
         <span class="name">{id}</span>
-        {runner.credential !== "" && <small class="clip">as {runner.credential}</small>}
+        {runner.credential !== "" && !caller.value?.open && <small class="clip">as {runner.credential}</small>}
       </td>
       <td data-label="Status">
         <span class={`badge ${tone}`}>{status}</span>
