@@ -23,7 +23,8 @@ export interface RpcMethod {
 const MAX_PUBLIC_BYTES = 4096;
 
 export const JSON_OPTIONS = { ignoreUnknownFields: false };
-export const BINARY_OPTIONS = { readUnknownFields: false };
+/** Kept, so that a spec with a field from a newer contract can be refused. */
+export const BINARY_OPTIONS = { readUnknownFields: true };
 
 /** Every method that the server has, by its path. */
 export function rpcMethods(engine: Engine, ready: () => boolean): Map<string, RpcMethod> {
