@@ -1,0 +1,98 @@
+import { expect, test } from "vitest";
+import type { Job } from "../../src/queue/job.js";
+import { anyone, ids, steppedEngine, times } from "../support/engine.js";
+
+const DAY = 86_400_000;
+
+test("a waiting job says why", async () => {
+  const { engine, enqueue, lease, clock } = await steppedEngine();
+  const why = (id: string) => engine.insight.explain(anyone, id);
+  await enqueue({ id: "held" }, { id: "next" }, { id: "later", delay: 5000 }, { id: "scan", executor: "scan" });
+  await enqueue({ id: "big", labels: ["linux", "gpu"] });
+  await lease({ labels: ["linux"], duration: 120_000 });
+  expect(await why("held")).toBeUndefined();
+  expect(await why("next")).toMatchObject({ reason: "runners-busy" });
+  expect(await why("later")).toMatchObject({ reason: "not-due", until: clock.now() + 5000 });
+  expect(await why("scan")).toMatchObject({ reason: "no-runner", message: 'No live runner has the executor "scan".' });
+  expect(await why("big")).toMatchObject({ reason: "missing-labels", missingLabels: ["gpu"] });
+
+  await engine.controls.pause(anyone, "default", { duration: 100_000 });
+  expect(await why("next")).toMatchObject({ reason: "paused", until: clock.now() + 100_000 });
+  clock.advance(100_000);
+  expect(await why("next")).toMatchObject({ reason: "runners-busy" });
+  clock.advance(20_000);
+  expect(await why("next")).toMatchObject({ reason: "no-runner" });
+});
+
+test("a retry gives fresh attempts, goes on counting them, and drops the checkpoint unless asked", async () => {
+  const { engine, enqueue, lease, complete } = await steppedEngine();
+  await enqueue({ id: "j", maxAttempts: 2 });
+  await expect(engine.operating.retry(anyone, "j", false)).rejects.toMatchObject({ kind: "wrong-state" });
+  let [job] = (await lease()) as [Job];
+  for (const [keep, checkpoint, attempt] of [
+    [true, "half", 2],
+    [false, "", 3],
+  ] as const) {
+    await complete(job, { outcome: "failed", checkpoint: "half" });
+    await engine.operating.retry(anyone, "j", keep);
+    [job] = (await lease()) as [Job];
+    expect(job).toMatchObject({ attempt, attemptsLeft: 1, checkpoint });
+  }
+});
+
+test("a delete takes a finished job with its logs, and frees its id", async () => {
+  const { engine, enqueue, lease, complete, collection } = await steppedEngine();
+  await enqueue({ id: "j" });
+  const [job] = (await lease()) as [Job];
+  await engine.logs.append(anyone, { jobId: "j", token: job.lease?.token }, 0, Buffer.from("text"));
+  await expect(engine.operating.delete(anyone, "j")).rejects.toMatchObject({ kind: "wrong-state" });
+  await complete(job);
+  await engine.operating.delete(anyone, "j");
+  expect(await collection("logs").countDocuments()).toBe(0);
+  expect(await enqueue({ id: "j" })).toMatchObject([{ state: "queued", attempt: 0 }]);
+  await expect(complete(job)).rejects.toMatchObject({ kind: "lease-lost" });
+});
+
+test("retention on two servers takes finished jobs and their logs by when they finished, and no others", async () => {
+  const first = await steppedEngine({ retentionMs: DAY });
+  const { engine, enqueue, lease, complete, collection, clock, mongoUri } = first;
+  const second = await steppedEngine({ retentionMs: DAY, clock, mongoUri });
+  const keeping = await steppedEngine({ retentionMs: Infinity, clock, mongoUri });
+  await enqueue({ id: "slow" }, ...times(300, () => ({})), { id: "never", executor: "none" });
+  const [slow, logged, ...rest] = (await lease({ maxJobs: 1000 })) as [Job, Job, ...Job[]];
+  await engine.logs.append(anyone, { jobId: logged.id, token: logged.lease?.token }, 0, Buffer.from("text"));
+  await Promise.all([logged, ...rest].map((job) => complete(job)));
+  clock.advance(DAY - 1);
+  await complete(slow);
+  await engine.retention.step();
+  clock.advance(1);
+  await keeping.engine.retention.step();
+  expect(await collection("jobs").countDocuments()).toBe(302);
+
+  await Promise.all(
+    [first, second].map(async (server) => {
+      while ((await server.engine.retention.step()) !== undefined);
+    }),
+  );
+  expect(ids((await engine.jobs.list(anyone, {})).items)).toEqual(["never", "slow"]);
+  expect(await collection("logs").countDocuments()).toBe(0);
+});
+
+test("a large count is taken in the background, is the same on both servers, and says when it was taken", async () => {
+  const { engine, enqueue, clock, mongoUri } = await steppedEngine();
+  const second = await steppedEngine({ clock, mongoUri });
+  for (let batch = 0; batch < 11; batch++) await enqueue(...times(1000, () => ({})));
+  const countedAt = clock.now();
+  await engine.insight.stats(anyone);
+  await enqueue({});
+  clock.advance(600_000);
+  expect(await second.engine.insight.stats(anyone)).toMatchObject({
+    countedAt,
+    executors: [{ counts: { queued: 11_000 } }],
+  });
+  await second.engine.insight.step();
+  expect(await engine.insight.stats(anyone)).toMatchObject({
+    countedAt: clock.now(),
+    executors: [{ counts: { queued: 11_001 } }],
+  });
+});
