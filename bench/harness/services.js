@@ -1,0 +1,137 @@
+/** The servers under test. Each keeps its data in a new folder on disk, and listens on loopback or a Unix socket. */
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { chown, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
+import { createServer } from "node:net";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { startEmbedded } from "../../dist/src/embedded/embedded.js";
+import { uriOf } from "../../dist/src/embedded/launch.js";
+import { createLogger } from "../../dist/src/runtime/logger.js";
+import { printed, profileFlags, start } from "./processes.js";
+
+const run = promisify(execFile);
+const CLI = fileURLToPath(new URL("../../dist/src/cli/main.js", import.meta.url));
+const CONDA_PACKAGES = ["postgresql=18", "redis-server=8"];
+const NOBODY = 65534;
+
+async function dataFolder({ scope, dir }, name) {
+  const folder = await mkdtemp(join(dir, `${name}-`));
+  scope.defer(() => rm(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+async function freePort() {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address();
+  await once(server.close(), "close");
+  return port;
+}
+
+/** The folder of the programs from conda-forge, which are installed on first use. */
+function condaPrograms({ runScope, dir }) {
+  return runScope.once("conda", async () => {
+    const prefix = join(dir, "conda");
+    const mark = join(prefix, `.installed ${CONDA_PACKAGES.join(" ")}`);
+    if (!existsSync(mark)) {
+      console.log("  Installing PostgreSQL and Redis from conda-forge...");
+      await rm(prefix, { recursive: true, force: true });
+      const from = ["--override-channels", "--channel", "conda-forge"];
+      await run("micromamba", ["create", "--yes", "--quiet", "--prefix", prefix, ...from, ...CONDA_PACKAGES]).catch(
+        (error) => {
+          throw new Error(`The peers' databases are installed with micromamba, which failed: ${error.message}`);
+        },
+      );
+      await writeFile(mark, "");
+    }
+    return join(prefix, "bin");
+  });
+}
+
+async function noteVersion({ versions }, name, program) {
+  versions[name] = /\d+(\.\d+)+/.exec((await run(program, ["--version"])).stdout)[0];
+}
+
+async function serve({ scope, profileFolder }, flags) {
+  const node = profileFlags(profileFolder && join(profileFolder, "server"));
+  const child = start(scope, process.execPath, [
+    ...node,
+    CLI,
+    "serve",
+    "--listen=127.0.0.1:0",
+    "--log-level=warn",
+    ...flags,
+  ]);
+  child.stderr.pipe(process.stderr, { end: false });
+  const [, url] = await printed(child, /listening on (http\S+)\n/);
+  return { url, pid: child.pid };
+}
+
+/** `leasehold serve` with its embedded mongod, on a new database. */
+export async function startLeasehold(context) {
+  const folder = await dataFolder(context, "leasehold");
+  const server = await serve(context, ["--data-dir", folder]);
+  const socket = join(folder, "mongodb", "mongod.sock");
+  if (!existsSync(socket)) throw new Error(`mongod has no socket in ${folder}. Pass a short, plain path as --dir.`);
+  const mongodPid = Number(await readFile(join(folder, "mongodb", "mongod.lock"), "utf8"));
+  await noteVersion(context, "MongoDB", `/proc/${mongodPid}/exe`);
+  return { ...server, mongoUri: uriOf({ socket }), mongodPid };
+}
+
+export async function startSecondServer(context, first) {
+  return { ...first, ...(await serve(context, ["--mongo-uri", first.mongoUri])) };
+}
+
+/** A mongod set up as Leasehold's is, with no Leasehold server on it. */
+async function startMongod(context) {
+  const { uri, stop } = await startEmbedded({
+    dataDir: await dataFolder(context, "mongodb"),
+    log: createLogger("warn"),
+  });
+  context.scope.defer(stop);
+  return { mongoUri: uri };
+}
+
+async function startPostgres(context) {
+  const programs = await condaPrograms(context);
+  const folder = await dataFolder(context, "postgres");
+  // PostgreSQL refuses to run as root.
+  const user = process.getuid() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
+  if (user.uid) await chown(folder, NOBODY, NOBODY);
+  const options = { ...user, cwd: folder };
+  await run(
+    join(programs, "initdb"),
+    ["-D", folder, "-U", "bench", "-A", "trust", "-E", "UTF8", "--locale=C"],
+    options,
+  );
+  const port = await freePort();
+  const settings = ["listen_addresses=127.0.0.1", `port=${port}`, "unix_socket_directories=", "shared_buffers=512MB"];
+  const args = ["-D", folder, ...settings.flatMap((setting) => ["-c", setting])];
+  const program = join(programs, "postgres");
+  await printed(
+    start(context.scope, program, args, { ...options, stopSignal: "SIGINT" }),
+    /ready to accept connections/,
+  );
+  await noteVersion(context, "PostgreSQL", program);
+  return { connectionString: `postgres://bench@127.0.0.1:${port}/postgres` };
+}
+
+async function startRedis(context) {
+  const program = join(await condaPrograms(context), "redis-server");
+  const port = await freePort();
+  const durable = ["--appendonly", "yes", "--appendfsync", "always", "--save", ""];
+  const args = ["--bind", "127.0.0.1", "--port", `${port}`, "--dir", await dataFolder(context, "redis"), ...durable];
+  await printed(start(context.scope, program, args), /Ready to accept connections/);
+  await noteVersion(context, "Redis", program);
+  return { host: "127.0.0.1", port };
+}
+
+const SERVICES = { leasehold: startLeasehold, mongodb: startMongod, postgres: startPostgres, redis: startRedis };
+
+/** The address of the row's service of this name. */
+export function service(context, name) {
+  return context.scope.once(name, () => SERVICES[name](context));
+}

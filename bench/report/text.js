@@ -1,0 +1,51 @@
+import { median } from "../harness/measure.js";
+
+export function figure(value) {
+  return value.toLocaleString("en-US", value >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
+}
+
+export function describeSeries({ name, unit, samples, error }) {
+  if (error) return `${name}: failed`;
+  const spread = samples.length > 1 ? ` (${figure(Math.min(...samples))}–${figure(Math.max(...samples))})` : "";
+  return `${name}: ${figure(median(samples))} ${unit}${spread}`;
+}
+
+export function describeCheck({ label, value, unit, atLeast, atMost }) {
+  const met = atLeast === undefined ? value <= atMost : value >= atLeast;
+  return {
+    label,
+    value: `${figure(value)}${unit}`,
+    target: `${atLeast === undefined ? "≤" : "≥"} ${figure(atLeast ?? atMost)}${unit}`,
+    verdict: met ? "met" : "**missed**",
+  };
+}
+
+export function table(results) {
+  const lines = results.flatMap(({ title, series = [], checks = [], error }) => {
+    if (error) return [[title, "The row failed.", "", "", "**no result**"]];
+    const described = checks.length > 0 ? checks.map(describeCheck) : [undefined];
+    // Where each check has series of its own, as a page of the dashboard does, they share a line.
+    const own = (check) => series.filter(({ name }) => name.startsWith(`${check?.label}, `));
+    const common = series.filter((one) => !described.some((check) => own(check).includes(one)));
+    return described.map((check, at) => [
+      at === 0 ? title : "",
+      [...own(check), ...(at === 0 ? common : [])].map(describeSeries).join("<br>"),
+      ...(check ? [`${check.label}: **${check.value}**`, check.target, check.verdict] : ["", "", ""]),
+    ]);
+  });
+  const head = ["Measure", "Median (lowest–highest)", "Result", "Target", "Verdict"];
+  return [head, head.map(() => "---"), ...lines].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
+}
+
+/** One paragraph for each machine that the results come from. */
+export function hardware(results) {
+  return [...new Set(results.map(({ machine }) => machine))]
+    .map((machine) => {
+      const own = results.filter((result) => result.machine === machine);
+      const versions = Object.entries(Object.assign({}, ...own.map((result) => result.versions)));
+      const days = [...new Set(own.map(({ date }) => date.slice(0, 10)))].join(" and ");
+      const rounds = [...new Set(own.map((result) => result.rounds))].join(" or ");
+      return `Measured on ${days}, in ${rounds} rounds, on ${machine}.\n${versions.map((pair) => pair.join(" ")).join(", ")}.`;
+    })
+    .join("\n\n");
+}

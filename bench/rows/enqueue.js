@@ -1,0 +1,26 @@
+import assert from "node:assert/strict";
+import { alternate, ratio, timed } from "../harness/measure.js";
+import { contendersOf, openProducer } from "../systems/systems.js";
+import { fill, jobsFor } from "../systems/workbench.js";
+
+const JOBS = 12_000;
+
+export const enqueue = {
+  title: "Batch enqueue",
+  async run(context) {
+    const keys = ["leasehold", "agenda", "graphile", "pg-boss", "bullmq"];
+    const contenders = await contendersOf(context, keys, async (system, address) => {
+      const producer = await openProducer(context, system, address);
+      async function sample({ warmUp }) {
+        const count = jobsFor(context, system.module === "agenda" ? system : {}, JOBS, warmUp);
+        await producer.reset();
+        const ms = await timed(() => fill(producer, count));
+        assert.equal(await producer.waiting(), count);
+        return (1000 * count) / ms;
+      }
+      return { name: system.name, sample };
+    });
+    const series = await alternate(context.rounds, "jobs/s", contenders);
+    return { series, checks: ratio(series, "Leasehold", "BullMQ", { atLeast: 1 }) };
+  },
+};

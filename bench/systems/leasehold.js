@@ -1,0 +1,63 @@
+import { MongoClient } from "mongodb";
+import { AdminService } from "../../dist/gen/leasehold/v1/admin_pb.js";
+import { Client, startRunner } from "../../dist/src/index.js";
+import { range } from "../harness/measure.js";
+import { seconds, Wire } from "../harness/wire.js";
+import { numberOf, payloadOf, QUEUE, verifyStored } from "./jobs.js";
+
+export function open({ url, mongoUri }, { unary }) {
+  const client = new Client({ server: url });
+  const mongo = new MongoClient(mongoUri, { readConcernLevel: "majority" });
+  const jobs = mongo.db().collection("jobs");
+  const inPhase = (...phases) => ({ phase: { $in: phases }, executor: QUEUE });
+  const specOf = (n) => ({ executor: QUEUE, payload: payloadOf(n) });
+  return {
+    reset: () => jobs.deleteMany(inPhase("open", "succeeded")),
+    enqueue: (n) => client.enqueue(specOf(n)),
+    enqueueBatch: (numbers) => client.enqueueMany(numbers.map(specOf)),
+    work: (slots, handler) => (unary ? workUnary : workWithLibrary)(url, slots, handler),
+    waiting: () => jobs.countDocuments(inPhase("open")),
+    async verify(count) {
+      const stored = jobs.find(inPhase("succeeded"), { projection: { payload: 1, result: 1, attempt: 1 } });
+      verifyStored(count, await stored.map((job) => [numberOf(job.payload), job.result, job.attempt]).toArray());
+    },
+    async close() {
+      client.close();
+      await mongo.close();
+    },
+  };
+}
+
+function workWithLibrary(server, slots, handler) {
+  const runner = startRunner({
+    server,
+    executors: [QUEUE],
+    slots,
+    handleSignals: false,
+    handler: (job, { signal }) => handler(numberOf(job.payload), signal),
+  });
+  return () => runner.stop();
+}
+
+/** A runner and a connection for each slot, with one Lease and one Complete for each job. */
+async function workUnary(url, slots, handler) {
+  const wires = range(slots).map((index) => new Wire(url, `unary-${index}`));
+  await Promise.all(wires.map((wire) => wire.call(AdminService.method.whoAmI, {})));
+  let stopping = false;
+  const loops = wires.map(async (wire) => {
+    while (!stopping) {
+      const leases = await wire.lease({ wait: seconds(20) }).catch((error) => {
+        if (stopping) return [];
+        throw error;
+      });
+      for (const lease of leases) await wire.complete(lease, handler(numberOf(lease.job.spec.payload)));
+    }
+  });
+  return async () => {
+    stopping = true;
+    // A job is stored as finished a moment before its Complete is answered.
+    const ended = Promise.allSettled(loops);
+    for (const wire of wires) wire.close();
+    await ended;
+  };
+}
