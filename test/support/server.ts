@@ -44,11 +44,15 @@ export function cleanEnv(): NodeJS.ProcessEnv {
  * `leasehold serve` as a real process. It takes a free port and a fresh database, unless `args` or `env` name others.
  * If it exits before it listens, this rejects with its output.
  */
-export async function spawnServer(args: string[] = [], env: NodeJS.ProcessEnv = {}): Promise<SpawnedServer> {
+export async function spawnServer(
+  args: string[] = [],
+  env: NodeJS.ProcessEnv = {},
+  cli = cliPath,
+): Promise<SpawnedServer> {
   const given = (flag: string) => (args.includes(flag) ? args[args.indexOf(flag) + 1] : undefined);
   const embedded = given("--data-dir") ?? env.LEASEHOLD_DATA_DIR;
   const mongoUri = given("--mongo-uri") ?? env.LEASEHOLD_MONGO_URI ?? (embedded ? undefined : freshDatabaseUri());
-  const child = spawn(process.execPath, [cliPath, "serve", ...args], {
+  const child = spawn(process.execPath, [cli, "serve", ...args], {
     env: { ...cleanEnv(), LEASEHOLD_LISTEN: "127.0.0.1:0", LEASEHOLD_MONGO_URI: mongoUri, ...env },
     stdio: ["ignore", "pipe", "pipe"],
   });

@@ -1,0 +1,46 @@
+/** The rules that no mutant provokes, each on a short made-up history. */
+import { expect, test } from "vitest";
+import { check } from "./checker.js";
+import { History } from "./history.js";
+
+const base = { attempt: 0, createdAt: 0, payload: "p", maxAttempts: 3, checkpoint: "", result: "", history: [] };
+const view = (state: string, rest = {}) => ({ ...base, cancelRequested: false, state, ...rest });
+const enqueue = { op: "enqueue", payload: "p", created: true };
+const lease = { op: "lease", token: "t", view: view("LEASED", { attempt: 1 }) };
+const beat = { op: "beat", token: "t" };
+const complete = { op: "complete", token: "t", outcome: "SUCCEEDED", state: "SUCCEEDED", duplicate: false };
+const history = [{ number: 1, runner: "r", outcome: "SUCCEEDED", endedAt: 9000 }];
+const end = (rest = {}) => ({ op: "get", view: view("SUCCEEDED", { attempt: 1, result: "t", history, ...rest }) });
+const notFound = { op: "get", status: "refused", code: "NotFound" };
+const cancel = { op: "cancel", view: view("LEASED", { attempt: 1, cancelRequested: true }) };
+const keyed = { concurrency: { key: "k", limit: 1 } };
+const second = (call: object) => ({ ...call, job: "b" });
+
+/** The calls follow one another, a second apart. */
+function kindsOf(calls: object[]) {
+  const made = new History();
+  for (const [at, call] of calls.entries()) {
+    const times = { invoked: 1000 * at, returned: 1000 * at + 1 };
+    made.report({ id: `${at}`, client: "r", job: "a", op: "get", status: "done", ...times, ...call });
+  }
+  return [...new Set(check(made, 2000).map(({ kind }) => kind))];
+}
+
+test.each([
+  ["a job that runs once", [enqueue, lease, beat, complete, end()]],
+  ["an unknown Enqueue that never lands", [{ op: "enqueue", payload: "p", status: "unknown" }, notFound]],
+  ["one that lands late", [{ op: "enqueue", payload: "p", status: "unknown" }, notFound, lease, complete, end()]],
+  ["keyed jobs in turn", [enqueue, lease, complete, end(keyed), ...[enqueue, lease, complete, end(keyed)].map(second)]],
+])("the checker accepts %s", (_, calls) => expect(kindsOf(calls)).toEqual([]));
+
+test.each([
+  ["two-jobs", [enqueue, enqueue, lease, complete, end()]],
+  ["two-leases", [enqueue, lease, { ...lease, token: "u" }, complete, end()]],
+  ["lost-write", [enqueue, lease, { ...beat, checkpoint: "c" }, complete, end()]],
+  ["final-changed", [enqueue, lease, { ...complete, state: "FAILED" }, end()]],
+  ["cancel-ignored", [enqueue, lease, cancel, beat, complete, end({ cancelRequested: true })]],
+  ["wrong-ending", [enqueue, { op: "get", view: view("EXPIRED") }]],
+  ["wrong-answer", [enqueue, { op: "get", status: "refused", code: "Internal" }, lease, complete, end()]],
+  ["unfinished", [enqueue, lease]],
+  ["key-over-limit", [enqueue, lease, ...[enqueue, lease, complete, end(keyed)].map(second), complete, end(keyed)]],
+])("the checker reports %s", (kind, calls) => expect(kindsOf(calls)).toEqual([kind]));

@@ -1,0 +1,93 @@
+import { startProxy, type TcpProxy } from "../support/proxy.js";
+import { check } from "./checker.js";
+import { History } from "./history.js";
+import { seeded } from "./random.mjs";
+import { CANCEL_GRACE_MS, type FaultServer, startTwoServers } from "./servers.js";
+import { type RunnerProcess, readToTheEnd, spawnRunner, startProducers, tally } from "./traffic.js";
+import { until } from "./until.js";
+
+/** What a fault acts on. */
+export interface Scene {
+  mongoUri: string;
+  history: History;
+  random: ReturnType<typeof seeded>;
+  servers: FaultServer[];
+  /** One in front of each server. */
+  proxies: TcpProxy[];
+  runners: RunnerProcess[];
+  addRunner(): void;
+  /** Waits until this many more attempts have been completed. */
+  progress(completions?: number): Promise<void>;
+}
+
+/** Faults by name. Each does its harm, throws unless it has seen that take effect, and mends it. */
+export type Faults = Record<string, (scene: Scene) => Promise<unknown>>;
+
+export interface Workload {
+  /** Any deployment, with a database that has no jobs. */
+  mongoUri: string;
+  seed: number;
+  faults: Faults;
+  /** How many of the faults to inject. The seed chooses which, and their order. */
+  count?: number;
+}
+
+/** Sends traffic through two servers under one fault after another. Throws unless every promise held. */
+export async function runWorkload({ mongoUri, seed, faults, count = Infinity }: Workload) {
+  const history = new History();
+  const random = seeded(seed, "faults");
+  const chosen: string[] = random.shuffle(Object.keys(faults)).slice(0, count);
+  const servers = await startTwoServers(mongoUri);
+  const proxies = await Promise.all(servers.map(({ url }) => startProxy(url)));
+  const urls = proxies.map(({ url }) => url);
+  const runners: RunnerProcess[] = [];
+  let spawned = 0;
+  const addRunner = () => {
+    runners.push(spawnRunner(`runner-${++spawned}`, seed, spawned % 2 ? urls : urls.toReversed(), history));
+  };
+  const completed = () => history.count(({ duplicate }) => duplicate === false);
+  const progress = async (completions = 5) => {
+    const goal = completed() + completions;
+    await until("jobs to be completed", () => completed() >= goal);
+  };
+
+  const problems: string[] = [];
+  const stopProducers = startProducers(seed, urls, history);
+  try {
+    addRunner();
+    addRunner();
+    await progress();
+    for (const name of chosen) {
+      history.note(`FAULT ${name}`);
+      await faults[name]({ mongoUri, history, random, servers, proxies, runners, addRunner, progress });
+      history.note("mended");
+      await progress();
+    }
+    const thin = () => tally(history).filter(({ count, least }) => count < least);
+    await until("enough traffic", () => thin().length === 0).catch(() => {
+      problems.push(`The traffic was too thin: ${JSON.stringify(thin())}`);
+    });
+    await stopProducers();
+    history.note("the faults have stopped");
+    for (const runner of runners) runner.calm();
+    await readToTheEnd(urls, history);
+  } catch (error) {
+    const logs = servers.map(({ name, process }) => `${name}: ${process.output().slice(-1500)}`);
+    const reason = error instanceof Error ? `${error.stack}\n${error.cause ?? ""}` : error;
+    throw new Error([`Seed ${seed} did not run to its end: ${reason}`, history.print(), ...logs].join("\n"));
+  } finally {
+    await Promise.all([...runners, ...servers.map(({ process }) => process)].map((process) => process.kill()));
+    await Promise.all([stopProducers(), ...proxies.map((proxy) => proxy.close())]);
+  }
+
+  const violations = check(history, CANCEL_GRACE_MS);
+  for (const { kind, job, detail } of violations.slice(0, 30)) problems.push(`${kind}: ${job}: ${detail}`);
+  for (const job of [...new Set(violations.map(({ job }) => job))].slice(0, 3)) {
+    problems.push(`The history of ${job}:\n${history.print(job)}`);
+  }
+  if (problems.length > 0) throw new Error([`Seed ${seed} failed.`, ...problems].join("\n"));
+  const counts = tally(history).map(({ name, count }) => `${count} ${name}`);
+  const unknown = history.count(({ status }) => status === "unknown");
+  console.log(`Seed ${seed}: ${chosen.join("; ")}.\n  ${counts.join(", ")}, ${unknown} unknown outcomes.`);
+  return history;
+}
