@@ -33,6 +33,10 @@ export interface ServeFlags {
   maxWaitingCalls?: number;
   maxStreamLeases?: number;
   stallTimeout?: number;
+  opsRunQueueEnabled?: boolean;
+  opsRunLeaseSeconds?: number;
+  opsRunMaxAttempts?: number;
+  sinkUrl?: string;
 }
 
 const LOG_LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
@@ -95,6 +99,24 @@ export function addServeFlags(command: Command): void {
         "require client certificates from this authority",
         "LEASEHOLD_SERVER_TLS_CLIENT_CA",
       ),
+    ],
+    "The ops-runs API:": [
+      setting(
+        "--ops-run-queue-enabled <yes|no>",
+        "whether an emit opens runs (default: yes)",
+        "OPS_RUN_QUEUE_ENABLED",
+      ).argParser(parseSwitch),
+      setting(
+        "--ops-run-lease-seconds <n>",
+        "the lease of a claim that names none (default: 900)",
+        "OPS_RUN_LEASE_SECONDS",
+      ).argParser(count(86_400)),
+      setting(
+        "--ops-run-max-attempts <n>",
+        "claims before a run fails for good (default: 3)",
+        "OPS_RUN_MAX_ATTEMPTS",
+      ).argParser(count(10_000)),
+      setting("--sink-url <url>", "a webhook for the events of runs, which are signed with LEASEHOLD_SINK_SECRET"),
     ],
     "Bounds:": [
       setting("--max-connection-streams <n>", "calls open on one connection (default: 1000)").argParser(count(1e6)),

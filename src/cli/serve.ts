@@ -86,6 +86,12 @@ async function settingsFrom(flags: ServeFlags, command: Command, log: Logger): P
     maxWaitingCalls: flags.maxWaitingCalls,
     maxStreamLeases: flags.maxStreamLeases,
     stallTimeoutMs: flags.stallTimeout,
+    opsRuns: {
+      queueEnabled: flags.opsRunQueueEnabled,
+      leaseSeconds: flags.opsRunLeaseSeconds,
+      maxAttempts: flags.opsRunMaxAttempts,
+      sink: flags.sinkUrl ? { url: flags.sinkUrl, secret: process.env.LEASEHOLD_SINK_SECRET?.trim() ?? "" } : undefined,
+    },
   };
 }
 

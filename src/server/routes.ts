@@ -1,5 +1,6 @@
 import type { Route } from "../access/route.js";
 import type { Engine } from "../engine/engine.js";
+import { opsRunsRoutes } from "../ops-runs/routes.js";
 import { packageFile } from "../rpc/package-file.js";
 import { dashboardRoutes } from "./dashboard-files.js";
 import type { ServerSettings } from "./settings.js";
@@ -32,6 +33,7 @@ export function routeTable(engine: Engine, ready: () => boolean, settings: Serve
         return context.body(await registry.metrics(), 200, { "content-type": registry.contentType });
       },
     },
+    ...opsRunsRoutes(engine, settings.opsRuns),
     ...dashboardRoutes(settings.dashboardDir ?? packageFile("dist/dashboard")),
   ];
 }

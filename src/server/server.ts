@@ -4,6 +4,7 @@ import { isLoopback } from "../access/loopback.js";
 import type { Route } from "../access/route.js";
 import { startEmbedded } from "../embedded/embedded.js";
 import { type Engine, openEngine } from "../engine/engine.js";
+import { sinkAnnouncer } from "../ops-runs/sink.js";
 import { startLoop } from "../runtime/loop.js";
 import { loadTls } from "./certificates.js";
 import { checkPort, formatAddress, listen } from "./listener.js";
@@ -41,6 +42,7 @@ export async function startServer(settings: ServerSettings): Promise<Server> {
   const gate = new Gate(settings, { allowedHosts, onNetwork }, log);
   if (gate.open && onNetwork && !settings.allowUnauthenticated) throw openOnNetwork(host);
   const tls = settings.tls && loadTls(settings.tls, log);
+  const announcer = settings.opsRuns?.sink && sinkAnnouncer(settings.opsRuns.sink);
   await checkPort(address, settings.port);
 
   // Run last to first, on a stop and when a later step of the start fails.
@@ -57,7 +59,7 @@ export async function startServer(settings: ServerSettings): Promise<Server> {
       undo.push(() => embedded.stop());
       mongoUri = embedded.uri;
     }
-    const engine = await openEngine({ ...settings, mongoUri });
+    const engine = await openEngine({ ...settings, mongoUri, announcer });
     undo.push(() => engine.close());
 
     let stopping: Promise<void> | undefined;

@@ -1,9 +1,10 @@
 import type { Credentials } from "../access/gate.js";
 import type { EngineOptions } from "../engine/engine.js";
+import type { OpsRunsSettings } from "../ops-runs/settings.js";
 import type { Logger } from "../runtime/logger.js";
 import type { TlsFiles } from "./certificates.js";
 
-type EngineSettings = Omit<EngineOptions, "mongoUri" | "log">;
+type EngineSettings = Omit<EngineOptions, "mongoUri" | "log" | "announcer">;
 
 /** All that a server is started with. What is absent has the default of the part that uses it. */
 export interface ServerSettings extends EngineSettings, Credentials {
@@ -20,6 +21,7 @@ export interface ServerSettings extends EngineSettings, Credentials {
   maxConnectionStreams?: number | undefined;
   /** How long a client may leave a response unread before its call is dropped. */
   stallTimeoutMs?: number | undefined;
+  opsRuns?: OpsRunsSettings | undefined;
   /** The built dashboard; by default the one in the package. */
   dashboardDir?: string | undefined;
 }
