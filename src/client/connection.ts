@@ -58,7 +58,8 @@ export class Connection {
   }
 
   /** Leaves a connection that has fallen silent, and fails its calls so that they are repeated on the next. */
-  abandon(link = this.#link): void {
+  abandon(): void {
+    const link = this.#link;
     if (!link) return;
     this.leave(link);
     link.cancelCalls();

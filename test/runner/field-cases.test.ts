@@ -75,11 +75,11 @@ describe.concurrent("when the only server is down", () => {
   test("for longer, a handler that rides it out resumes its lease", async (t) => {
     const { run, enqueue, running, client, stopServer, startServer, warnings } = await restartable(t);
     const { handler, finish } = heldHandler();
-    run(handler, { leaseMs: 1000, rideOutOutages: true });
+    run(handler, { leaseMs: LEASE_MS, rideOutOutages: true });
     const id = await enqueue();
     await running(id);
     await stopServer();
-    await sleep(3000);
+    await sleep(LEASE_MS + 1000);
     const backAt = Date.now();
     await startServer();
     await t.expect.poll(async () => Number((await client.get(id)).leaseExpiresAt)).toBeGreaterThan(backAt);
@@ -160,6 +160,21 @@ describe.concurrent("a runner keeps its lease", () => {
     t.expect(await client.wait(id)).toMatchObject(firstAttempt);
     t.expect(await client.wait(await enqueue())).toMatchObject(firstAttempt);
     t.expect(proxy.dropped()).toBeGreaterThan(0);
+  });
+
+  test("and its waiting call, when the server is only slow", async (t) => {
+    const { run, enqueue, client, using, server } = rig(t);
+    const calls = using(await startCallProxy(server.url));
+    const proxy = using(await startProxy(calls.url));
+    run(() => {}, { server: proxy.url, leaseMs: 4000 });
+    await t.expect.poll(() => calls.calls("Lease")).toBe(1);
+    proxy.delay(1500, "toClient");
+    await t.expect.poll(() => proxy.accepted()).toBeGreaterThan(1);
+    proxy.heal();
+    await t.expect.poll(() => calls.calls("Heartbeat")).toBeGreaterThan(1);
+    await sleep(1500);
+    t.expect(calls.calls("Lease")).toBe(1);
+    t.expect(await client.wait(await enqueue())).toMatchObject(firstAttempt);
   });
 
   test("when a proxy cuts silent calls and caps the age of streams, and still gets work while idle", async (t) => {

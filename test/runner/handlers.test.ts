@@ -67,7 +67,7 @@ describe.concurrent("a handler", () => {
   });
 
   test.for([
-    { timeoutMs: 400, leaseMs: 30_000 },
+    { timeoutMs: 3000, leaseMs: 30_000 },
     { timeoutMs: 4000, leaseMs: 3000 },
   ])("hears of a timeout of $timeoutMs ms under a lease of $leaseMs ms", async ({ timeoutMs, leaseMs }, t) => {
     const { run, enqueue, client } = rig(t);

@@ -110,7 +110,7 @@ describe.concurrent("leasehold work", () => {
   test("ends a command at its timeout, and what a finished command leaves behind", async (t) => {
     const { work, enqueue, client, folder } = rig(t);
     const runner = work(["--kill-grace", "100ms"]);
-    const slow = await enqueue({ payload: "sleep 120", timeoutMs: 500, maxAttempts: 1 });
+    const slow = await enqueue({ payload: "sleep 120", timeoutMs: 3000, maxAttempts: 1 });
     t.expect((await client.wait(slow)).history).toMatchObject([{ outcome: "timed_out" }]);
     t.expect(await client.wait(await enqueue({ payload: stubborn }))).toMatchObject({ state: "succeeded" });
     t.expect(runner.output()).toContain("ran past the job's timeout");

@@ -16,6 +16,8 @@ import type { Lease } from "./lease.js";
 const FIRST_BEAT_MS = 50;
 const PROGRESS_GAP_MS = 500;
 const CHECKPOINT_GAP_MS = 10;
+/** The calls on older connections have timed out by themselves. */
+const MAX_SUSPECTS = 16;
 const TIMED_OUT = "The attempt ran past the job's timeout.";
 
 /** Keeps the leases alive over one stream, and aborts the handlers of those that it cannot keep. */
@@ -28,6 +30,8 @@ export class Heartbeat implements StreamListener {
   readonly #leases = new Map<string, Lease>();
   readonly #alarm = new Alarm(() => this.#tick());
   #stream: HeartbeatStream | undefined;
+  /** Streams that fell silent, whose connections may still have calls waiting on them. */
+  #suspects: { stream: HeartbeatStream; silentSince: number }[] = [];
   #pingAt = 0;
   #reopenAt = 0;
   #failures = 0;
@@ -96,6 +100,14 @@ export class Heartbeat implements StreamListener {
     this.#failures = 0;
     this.#silences = 0;
     this.#contact.answered("Heartbeat", stream.link.url);
+    // Only now can a dead connection be told from a slow server, where cancelling a Lease would waste its work.
+    for (const suspect of this.#suspects.splice(0)) {
+      setTimeout(() => {
+        if (suspect.stream.silentSince !== suspect.silentSince) return;
+        suspect.stream.link.cancelCalls();
+        this.#contact.logConnection.abandon();
+      }, this.#patienceMs / 2);
+    }
   }
 
   broke(stream: HeartbeatStream, error: LeaseholdError): void {
@@ -171,8 +183,7 @@ export class Heartbeat implements StreamListener {
     if (now >= this.#silentAt(stream)) {
       this.#silences++;
       this.broke(stream, stream.link.unavailable("it stopped answering heartbeats"));
-      this.#contact.connection.abandon(stream.link);
-      this.#contact.logConnection.abandon();
+      this.#suspects = [...this.#suspects.slice(-MAX_SUSPECTS), { stream, silentSince: stream.silentSince }];
     } else if (stream.link !== this.#contact.connection.link) {
       // Another call has moved on, and the stream must watch the connection that is in use.
       this.#dropStream();
