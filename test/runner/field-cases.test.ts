@@ -169,10 +169,9 @@ describe.concurrent("a runner keeps its lease", () => {
     run(() => {}, { server: proxy.url, leaseMs: 4000 });
     await t.expect.poll(() => calls.calls("Lease")).toBe(1);
     proxy.delay(1500, "toClient");
-    await t.expect.poll(() => proxy.accepted()).toBeGreaterThan(1);
-    proxy.heal();
     await t.expect.poll(() => calls.calls("Heartbeat")).toBeGreaterThan(1);
-    await sleep(1500);
+    await sleep(2500);
+    proxy.heal();
     t.expect(calls.calls("Lease")).toBe(1);
     t.expect(await client.wait(await enqueue())).toMatchObject(firstAttempt);
   });

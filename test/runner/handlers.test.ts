@@ -1,7 +1,11 @@
+import { createHash } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { FailJob, type JobAborted, RetryJob, type RunnerOptions, startRunner } from "../../src/index.js";
+import { Client, FailJob, type JobAborted, RetryJob, type RunnerOptions, startRunner } from "../../src/index.js";
+import { startTestServer } from "../support/server.js";
 import { startCallProxy } from "./call-proxy.js";
-import { gate, sharedServer, untilAborted } from "./rig.js";
+import { gate, rigFor, sharedServer, untilAborted } from "./rig.js";
 
 const rig = sharedServer();
 
@@ -197,6 +201,44 @@ describe.concurrent("a runner", () => {
         history: [{ outcome: "released" }],
       });
     }
+  });
+
+  test("whose token is withdrawn aborts its handlers and stops", async (t) => {
+    const tokensFile = join(rig(t).folder, "tokens.json");
+    const entry = (name: string) => ({
+      name,
+      roles: ["operator"],
+      sha256: createHash("sha256").update(name).digest("hex"),
+    });
+    writeFileSync(tokensFile, JSON.stringify({ tokens: [entry("kept"), entry("withdrawn")] }));
+    const server = await startTestServer({ tokensFile });
+    t.onTestFinished(() => server.stop());
+    const { run, using, executor } = rigFor(t, server);
+    const started = gate<AbortSignal>();
+    const runner = run(
+      (_, { signal }) => {
+        started.open(signal);
+        return untilAborted(signal);
+      },
+      { token: "withdrawn" },
+    );
+    await using(new Client({ server: server.url, token: "kept" })).enqueue({ executor });
+    const signal = await started.opened;
+    writeFileSync(tokensFile, JSON.stringify({ tokens: [entry("kept")] }));
+    await t.expect(runner.done).rejects.toMatchObject({ code: "unauthenticated" });
+    t.expect(signal.reason.kind).toBe("lost");
+  });
+
+  test("has the start and the end of a log kept past the server's cap", async (t) => {
+    const server = await startTestServer({ logCapBytes: 1 << 20 });
+    t.onTestFinished(() => server.stop());
+    const { run, enqueue, client, logOf } = rigFor(t, server);
+    run((_, { log }) => log(`start${"x".repeat(4 << 20)}end`));
+    const { id } = await client.wait(await enqueue());
+    let [kept, dropped] = [0, 0];
+    for await (const { data, skipped } of client.logs(id)) [kept, dropped] = [kept + data.length, dropped + skipped];
+    t.expect([kept, kept + dropped]).toEqual([1 << 20, (4 << 20) + 8]);
+    t.expect(`${await logOf(id)}`.replace(/x+/, "…")).toBe("start…end");
   });
 
   test("stops with the server's reason when its request is not valid", async (t) => {

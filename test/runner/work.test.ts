@@ -172,6 +172,16 @@ describe.concurrent("leasehold work", () => {
     });
   });
 
+  test("dies on a third signal, and takes its command with it", async (t) => {
+    const { work, enqueue, folder } = rig(t);
+    const runner = work(["--kill-grace", "1h"]);
+    await enqueue({ payload: `trap '' TERM; ${stubborn}; wait` });
+    await t.expect.poll(() => alive(folder)).toHaveLength(2);
+    await t.expect.poll(() => runner.child.kill("SIGTERM"), { interval: 200 }).toBe(false);
+    t.expect(await runner.exited).toBe("SIGTERM");
+    await t.expect.poll(() => alive(folder)).toEqual([]);
+  });
+
   test("finishes its job and exits when it is drained, if asked to", async (t) => {
     const { work, enqueue, client, running, folder, executor } = rig(t);
     const runner = work(["--exit-when-drained", "--id", executor, "--slots", "2"]);
