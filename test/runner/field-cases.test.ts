@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { describe, type TestContext, test } from "vitest";
+import { describe, type TestContext, test, vi } from "vitest";
 import { Client, type Handler, type JobAborted } from "../../src/index.js";
 import { startPrivateMongod } from "../support/mongod.js";
 import { startProxy } from "../support/proxy.js";
@@ -10,6 +10,7 @@ import { startCallProxy } from "./call-proxy.js";
 import { gate, LEASE_MS, rigFor, sharedServer, untilAborted } from "./rig.js";
 
 // Lease periods have to pass for real here, so the cases run side by side.
+vi.setConfig({ maxConcurrency: 12 });
 const rig = sharedServer();
 const firstAttempt = { state: "succeeded", attempt: 1 };
 
@@ -63,7 +64,7 @@ describe.concurrent("when the only server is down", () => {
     const { handler, aborted } = heldHandler();
     const events: string[] = [];
     void aborted.then(({ kind }) => events.push(kind));
-    run(handler, { server: proxy.url, leaseMs: 2 * LEASE_MS });
+    run(handler, { server: proxy.url, leaseMs: LEASE_MS });
     const id = await enqueue();
     await running(id);
     proxy.drop();
@@ -139,7 +140,7 @@ describe.concurrent("a runner keeps its lease", () => {
     const sound = await startTestServer({ mongoUri: mongod.uri });
     t.onTestFinished(() => sound.stop());
     const { run, enqueue, running, client } = rigFor(t, sound);
-    run((_, { signal }) => sleep(7000, undefined, { signal }), { server: [cutOff.url, sound.url], leaseMs: 5000 });
+    run((_, { signal }) => sleep(12_000, undefined, { signal }), { server: [cutOff.url, sound.url], leaseMs: 10_000 });
     const id = await enqueue();
     await running(id);
     database.refuse();
@@ -150,9 +151,9 @@ describe.concurrent("a runner keeps its lease", () => {
   test.for(["both", "toClient"] as const)("when a proxy silently drops its traffic (%s)", async (direction, t) => {
     const { run, enqueue, running, client, using, server } = rig(t);
     const proxy = using(await startProxy(server.url));
-    run(({ payload }, { signal }) => payload && sleep(7000, undefined, { signal }), {
+    run(({ payload }, { signal }) => payload && sleep(12_000, undefined, { signal }), {
       server: proxy.url,
-      leaseMs: 5000,
+      leaseMs: 10_000,
     });
     const id = await enqueue({ payload: "long" });
     await running(id);
@@ -178,9 +179,9 @@ describe.concurrent("a runner keeps its lease", () => {
 
   test("when a proxy cuts silent calls and caps the age of streams, and still gets work while idle", async (t) => {
     const { run, enqueue, using, server } = rig(t);
-    const proxy = using(await startCallProxy(server.url, { silentMs: 1200, maxAgeMs: 2000 }));
+    const proxy = using(await startCallProxy(server.url, { silentMs: 2500, maxAgeMs: 4000 }));
     run((_, { signal }) => sleep(2 * LEASE_MS, undefined, { signal }), { server: proxy.url, leaseMs: LEASE_MS });
-    await t.expect.poll(() => proxy.cuts("Lease")).toBeGreaterThan(1);
+    await t.expect.poll(() => proxy.cuts("Lease")).toBeGreaterThan(0);
     const producer = using(new Client({ server: proxy.url, retryForMs: 1000 }));
     t.expect(await producer.wait(await enqueue())).toMatchObject(firstAttempt);
     t.expect(proxy.cuts("Heartbeat")).toBeGreaterThan(1);

@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { Client, FailJob, type JobAborted, RetryJob, type RunnerOptions, startRunner } from "../../src/index.js";
 import { startTestServer } from "../support/server.js";
 import { startCallProxy } from "./call-proxy.js";
-import { gate, rigFor, sharedServer, untilAborted } from "./rig.js";
+import { gate, LEASE_MS, rigFor, sharedServer, untilAborted } from "./rig.js";
 
 const rig = sharedServer();
 
@@ -71,8 +71,8 @@ describe.concurrent("a handler", () => {
   });
 
   test.for([
-    { timeoutMs: 3000, leaseMs: 30_000 },
-    { timeoutMs: 4000, leaseMs: 3000 },
+    { timeoutMs: LEASE_MS, leaseMs: 30_000 },
+    { timeoutMs: LEASE_MS + 1000, leaseMs: LEASE_MS },
   ])("hears of a timeout of $timeoutMs ms under a lease of $leaseMs ms", async ({ timeoutMs, leaseMs }, t) => {
     const { run, enqueue, client } = rig(t);
     const reason = gate<JobAborted>();

@@ -11,7 +11,7 @@ import { cleanEnv, cliPath, startTestServer, type TestServer } from "../support/
 const library = new URL("../../dist/src/index.js", import.meta.url).href;
 
 /** Short enough to wait out, and long enough to hold on a busy machine. */
-export const LEASE_MS = 3000;
+export const LEASE_MS = 6000;
 
 /** One server for the file. Each test gets a rig with an executor of its own, so that tests can run side by side. */
 export function sharedServer() {

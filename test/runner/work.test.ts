@@ -6,7 +6,7 @@ import { describe, test } from "vitest";
 import { Client } from "../../src/index.js";
 import { startProxy } from "../support/proxy.js";
 import { spawnServer } from "../support/server.js";
-import { sharedServer } from "./rig.js";
+import { LEASE_MS, sharedServer } from "./rig.js";
 
 const rig = sharedServer();
 
@@ -110,7 +110,7 @@ describe.concurrent("leasehold work", () => {
   test("ends a command at its timeout, and what a finished command leaves behind", async (t) => {
     const { work, enqueue, client, folder } = rig(t);
     const runner = work(["--kill-grace", "100ms"]);
-    const slow = await enqueue({ payload: "sleep 120", timeoutMs: 3000, maxAttempts: 1 });
+    const slow = await enqueue({ payload: "sleep 120", timeoutMs: LEASE_MS, maxAttempts: 1 });
     t.expect((await client.wait(slow)).history).toMatchObject([{ outcome: "timed_out" }]);
     t.expect(await client.wait(await enqueue({ payload: stubborn }))).toMatchObject({ state: "succeeded" });
     t.expect(runner.output()).toContain("ran past the job's timeout");
@@ -120,7 +120,7 @@ describe.concurrent("leasehold work", () => {
 
   test("leaves no process and no file after kill -9, and loses no job", async (t) => {
     const { work, run, enqueue, client, folder } = rig(t);
-    const runner = work(["--lease", "3s", "--slots", "2"]);
+    const runner = work(["--lease", `${LEASE_MS}ms`, "--slots", "2"]);
     const id = await enqueue({ payload: `${stubborn}; wait` });
     await t.expect.poll(() => alive(folder)).toHaveLength(2);
     await client.wait(await enqueue({ payload: "true" }));
@@ -136,12 +136,12 @@ describe.concurrent("leasehold work", () => {
     const proxy = using(await startProxy(server.url));
     // Each append takes this long, so the log is far slower than the command.
     proxy.delay(100, "toClient");
-    const runner = work(["--lease", "3s", "--server", proxy.url]);
+    const runner = work(["--lease", `${LEASE_MS}ms`, "--server", proxy.url]);
     const id = await enqueue({ payload: "yes" });
     await running(id);
     await t.expect.poll(async () => (await logOf(id)).length, { interval: 200 }).toBeGreaterThan(0);
     const before = Number(ps("rss", runner.child.pid));
-    await sleep(6000);
+    await sleep(LEASE_MS + 1000);
     t.expect(before).toBeGreaterThan(0);
     t.expect(Number(ps("rss", runner.child.pid)) - before).toBeLessThan(100 << 10);
     await client.cancel(id);
