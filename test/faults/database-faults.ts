@@ -123,10 +123,12 @@ export function databaseFaults(set: ReplicaSet): Faults {
     },
     "broken signal cursors": async (scene) => {
       const killed = new Set<string>();
-      for (const { name } of [...scene.servers, ...scene.servers, ...scene.servers]) {
+      let looks = 0;
+      for (const { name } of [...scene.servers, ...scene.servers]) {
         // From the second time on, this also shows that the server has come back with a new cursor.
         await until(`a cursor of ${name} to be killed`, async () => {
-          const { admin, client } = await set.primary();
+          // A cursor outlives a step-down, so it may be on any member.
+          const { admin, client } = set.members[++looks % set.members.length];
           const ns = `${databaseOf(scene)}.signals`;
           const [{ command }] = (await admin({ currentOp: 1, op: "getmore", ns, appName: name })).inprog;
           if (killed.has(`${command.getMore}`)) return false;
