@@ -15,6 +15,8 @@ const NAME = "leasehold";
 /** Settings that save time and disk, and leave durability as it is. */
 export const LEAN_ARGUMENTS = [
   ...["--setParameter", "diagnosticDataCollectionEnabled=false"],
+  // Nothing reads old snapshots, and for as long as they are kept, scans step over the index entries of finished jobs.
+  ...["--setParameter", "minSnapshotHistoryWindowInSeconds=5"],
   // There is no other member for clients to move to, so the 15 s that mongod would wait for that are wasted.
   ...["--setParameter", "shutdownTimeoutMillisForSignaledShutdown=0"],
   // Every start reads the whole of the last journal file, and two are always allocated. The default is 100 MB each.

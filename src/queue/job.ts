@@ -55,8 +55,6 @@ export interface Holder {
 }
 
 export interface Lease extends Holder {
-  /** Stands for the credential, the runner id and the request id of the call that took it. */
-  request?: string;
   duration: number;
   deadline: number;
   /** A repeat of that call has returned this lease. */
@@ -98,6 +96,11 @@ export interface Job {
   attempt: number;
   attemptsLeft: number;
   lease?: Lease;
+  /**
+   * Stands for the credential, the runner id and the request id of the call that took the latest lease. It outlives the
+   * lease: a lookup in an index whose entries are all soon removed has to step over the removed ones.
+   */
+  request?: string;
   cancel?: { at: number; reason: string };
   progress?: Progress;
   history: Attempt[];
@@ -118,6 +121,42 @@ export interface Job {
   deleting?: boolean;
   /** The stored document could not be decoded, and this is what could be saved of it. */
   setAside?: boolean;
+}
+
+/** A copy with some fields changed. Every copy has the same shape, which makes it several times faster than a spread. */
+export function amend(job: Job, fields: Partial<Job>): Job {
+  const copy: { [Field in keyof Required<Job>]: Job[Field] } = {
+    id: job.id,
+    rev: job.rev,
+    seq: job.seq,
+    spec: job.spec,
+    executor: job.executor,
+    lane: job.lane,
+    state: job.state,
+    readyAt: job.readyAt,
+    createdAt: job.createdAt,
+    updatedAt: job.updatedAt,
+    finishedAt: job.finishedAt,
+    attempt: job.attempt,
+    attemptsLeft: job.attemptsLeft,
+    lease: job.lease,
+    request: job.request,
+    cancel: job.cancel,
+    progress: job.progress,
+    history: job.history,
+    payload: job.payload,
+    result: job.result,
+    error: job.error,
+    checkpoint: job.checkpoint,
+    startBy: job.startBy,
+    ticket: job.ticket,
+    retriedAt: job.retriedAt,
+    followUpAt: job.followUpAt,
+    superseding: job.superseding,
+    deleting: job.deleting,
+    setAside: job.setAside,
+  };
+  return Object.assign(copy, fields);
 }
 
 export function isFinal(state: State): state is FinalState {

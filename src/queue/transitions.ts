@@ -3,7 +3,16 @@
  * its guard does not hold. The store writes the difference only if the job's `rev` is still the one that was read, so
  * every condition checked here holds at the moment of the write.
  */
-import { type FinalState, isFinal, isWaiting, type Job, type Lease, type Outcome, type Progress } from "./job.js";
+import {
+  amend,
+  type FinalState,
+  isFinal,
+  isWaiting,
+  type Job,
+  type Lease,
+  type Outcome,
+  type Progress,
+} from "./job.js";
 import { LIMITS } from "./limits.js";
 import { awaitingSlot, DEFAULT_BACKOFF, FOLLOW_UP_DELAY_MS } from "./spec.js";
 
@@ -14,20 +23,22 @@ export interface Rules {
   announcedExecutor?: string;
 }
 
-export type Grant = Omit<Lease, "deadline" | "startedAt">;
+export type Grant = Omit<Lease, "token" | "deadline" | "startedAt"> & Pick<Job, "request">;
 
-export function grant(job: Job, lease: Grant, now: number): Job {
+export function grant(job: Job, terms: Grant, token: string, now: number): Job {
   if (job.state !== "queued" || job.readyAt > now || isLate(job, now)) return job;
-  return {
-    ...job,
+  const { runner, credential, byName, duration, request } = terms;
+  const deadline = now + Math.min(duration, job.spec.timeout ?? Infinity);
+  return amend(job, {
     state: "leased",
     attempt: job.attempt + 1,
     attemptsLeft: job.attemptsLeft - 1,
-    lease: { ...lease, startedAt: now, deadline: now + Math.min(lease.duration, job.spec.timeout ?? Infinity) },
+    lease: { token, runner, credential, byName, startedAt: now, duration, deadline },
+    request,
     progress: undefined,
     startBy: undefined,
     updatedAt: now,
-  };
+  });
 }
 
 /** The time past which no heartbeat extends the lease: Infinity when neither a timeout nor a cancel bounds it. */
@@ -53,21 +64,20 @@ export interface Beat {
 
 /** @param lease The job's lease, which the caller has proved to be its own. */
 export function extend(job: Job, lease: Lease, beat: Beat, now: number, rules: Rules): Job {
-  return {
-    ...job,
+  return amend(job, {
     state: "running",
     lease: renewed(job, lease, beat.duration ?? lease.duration, now, rules),
     progress: beat.progress ?? job.progress,
     checkpoint: beat.checkpoint ?? job.checkpoint,
     updatedAt: now,
-  };
+  });
 }
 
 /** Renews a lease for a repeat of the call that took it. */
 export function recover(job: Job, request: string, now: number, rules: Rules): Job {
   const { lease } = job;
-  if (lease?.request !== request) return job;
-  return { ...job, lease: { ...renewed(job, lease, lease.duration, now, rules), recovered: true }, updatedAt: now };
+  if (lease === undefined || job.request !== request) return job;
+  return amend(job, { lease: { ...renewed(job, lease, lease.duration, now, rules), recovered: true }, updatedAt: now });
 }
 
 export interface Ending {
@@ -85,8 +95,7 @@ export function endAttempt(job: Job, lease: Lease, ending: Ending, now: number, 
   const attempt = { number: job.attempt, token, runner, credential, byName, startedAt, endedAt: now, outcome };
   // A narrow read lacks the texts of earlier attempts, so they are overwritten even when there is nothing to say.
   const blank = job.attempt > 1 || job.retriedAt !== undefined ? "" : undefined;
-  const ended: Job = {
-    ...job,
+  const ended: Job = amend(job, {
     lease: undefined,
     attemptsLeft: job.attemptsLeft + (outcome === "released" ? 1 : 0),
     history: [...job.history.slice(1 - LIMITS.history), error ? { ...attempt, error } : attempt],
@@ -94,7 +103,7 @@ export function endAttempt(job: Job, lease: Lease, ending: Ending, now: number, 
     error: error || blank,
     checkpoint: ending.checkpoint ?? job.checkpoint,
     updatedAt: now,
-  };
+  });
   if (outcome === "succeeded" || outcome === "failed" || outcome === "cancelled") {
     return finish(ended, outcome, now, rules);
   }
@@ -102,7 +111,7 @@ export function endAttempt(job: Job, lease: Lease, ending: Ending, now: number, 
   if (job.cancel) return finish(ended, "cancelled", now, rules);
   if (ended.attemptsLeft <= 0) return finish(ended, "expired", now, rules);
   const pause = ending.retryAfter ?? (outcome === "retry" ? backoff(job) : undefined);
-  return { ...ended, state: "queued", readyAt: pause === undefined ? job.readyAt : now + pause };
+  return amend(ended, { state: "queued", readyAt: pause === undefined ? job.readyAt : now + pause });
 }
 
 function backoff({ spec, attemptsLeft }: Job): number {
@@ -131,31 +140,30 @@ export function isLate(job: Job, now: number): boolean {
 
 export function expireUnstarted(job: Job, now: number, rules: Rules): Job {
   if (!isWaiting(job.state) || !isLate(job, now)) return job;
-  return finish({ ...job, error: "No runner leased the job before its start deadline." }, "expired", now, rules);
+  return finish(amend(job, { error: "No runner leased the job before its start deadline." }), "expired", now, rules);
 }
 
 export function cancel(job: Job, reason: string, now: number, rules: Rules): Job {
   if (isFinal(job.state) || job.cancel) return job;
-  const asked: Job = { ...job, cancel: { at: now, reason }, updatedAt: now };
+  const asked: Job = amend(job, { cancel: { at: now, reason }, updatedAt: now });
   return job.lease ? asked : finish(asked, "cancelled", now, rules);
 }
 
 function finish(job: Job, state: FinalState, now: number, rules: Rules): Job {
   const marked = job.ticket !== undefined || job.executor === rules.announcedExecutor;
-  return {
-    ...job,
+  return amend(job, {
     state,
     finishedAt: now,
     updatedAt: now,
     startBy: undefined,
     ticket: undefined,
     followUpAt: marked ? now + FOLLOW_UP_DELAY_MS : job.followUpAt,
-  };
+  });
 }
 
 /** Makes a job ready, once its key's document has a slot for this ticket. */
 export function admit(job: Job, ticket: string, now: number): Job {
-  return job.state === "held" && job.ticket === ticket ? { ...job, state: "queued", updatedAt: now } : job;
+  return job.state === "held" && job.ticket === ticket ? amend(job, { state: "queued", updatedAt: now }) : job;
 }
 
 /** Finished, with no follow-up work left that needs the job as it is. */
@@ -165,8 +173,7 @@ export function isSettled(job: Job): boolean {
 
 export function retry(job: Job, keepCheckpoint: boolean, now: number): Job {
   if (!isSettled(job) || job.setAside) return job;
-  return {
-    ...job,
+  return amend(job, {
     state: "queued",
     readyAt: now,
     attemptsLeft: job.spec.maxAttempts,
@@ -177,11 +184,11 @@ export function retry(job: Job, keepCheckpoint: boolean, now: number): Job {
     retriedAt: Math.max(now, (job.retriedAt ?? 0) + 1),
     updatedAt: now,
     ...(job.spec.concurrency && awaitingSlot(now)),
-  };
+  });
 }
 
 export function markForDeletion(job: Job, now: number): Job {
-  return isSettled(job) ? { ...job, deleting: true, followUpAt: now + FOLLOW_UP_DELAY_MS } : job;
+  return isSettled(job) ? amend(job, { deleting: true, followUpAt: now + FOLLOW_UP_DELAY_MS }) : job;
 }
 
 /** Clears the mark that `seen` had, unless the job has since finished or started over, which marks it anew. */
@@ -190,5 +197,5 @@ export function clearFollowUp(job: Job, seen: Job, now: number): Job {
   if (!same || job.followUpAt === undefined || job.deleting) return job;
   // A job asks for a slot when it is due, not before.
   const followUpAt = job.state === "held" && job.readyAt > now ? job.readyAt : undefined;
-  return { ...job, followUpAt, superseding: undefined };
+  return amend(job, { followUpAt, superseding: undefined });
 }

@@ -12,7 +12,7 @@ function having(field: string): Pick<IndexDescription, "partialFilterExpression"
   return { partialFilterExpression: { [field]: { $exists: true } } };
 }
 
-/** A plain job enters `ready` and `listing`, then the two of its lease. The rest hold only jobs that use a feature. */
+/** A plain job enters `ready` and `listing`, then `deadline` and `request`. The rest hold only jobs that use a feature. */
 const INDEXES: Record<string, IndexDescription[]> = {
   jobs: [
     {
@@ -23,7 +23,7 @@ const INDEXES: Record<string, IndexDescription[]> = {
     },
     { name: "listing", key: { phase: 1, executor: 1, seq: 1 } },
     { name: "deadline", key: { "lease.deadline": 1 }, sparse: true },
-    { name: "request", key: { "lease.request": 1 }, sparse: true },
+    { name: "request", key: { request: 1 }, sparse: true },
     { name: "tags", key: { tags: 1, seq: 1 }, ...having("tags") },
     { name: "startBy", key: { startBy: 1 }, sparse: true },
     { name: "followUp", key: { followUpAt: 1 }, sparse: true },

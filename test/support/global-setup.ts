@@ -11,8 +11,7 @@ export default async function setup() {
   if (process.env.TEST_MONGODB_URI) return;
 
   const shared = await startPrivateMongod({
-    // No test reads old snapshots, and the files of a dropped database stay for as long as those do.
-    args: ["--wiredTigerCacheSizeGB", "1", "--setParameter", "minSnapshotHistoryWindowInSeconds=0"],
+    args: ["--wiredTigerCacheSizeGB", "1"],
   });
   process.env.TEST_MONGODB_URI = shared.uri;
   return async () => {

@@ -5,7 +5,6 @@ import { LIMITS } from "../../queue/limits.js";
 import { compareRanks, type Offer, type Rank, rankOf } from "../../queue/route.js";
 import { expireUnstarted, type Grant, grant, isLate } from "../../queue/transitions.js";
 import { groupBy, mapWide } from "../../runtime/chunks.js";
-import { readCandidates } from "../../store/jobs/ready.js";
 import type { Core } from "../core.js";
 import type { Controls } from "../runners/controls.js";
 import { LaneKeeper } from "./lane-keeper.js";
@@ -17,7 +16,7 @@ export interface Demand {
   offer: Offer;
   offerKey: string;
   maxJobs: number;
-  lease: Omit<Grant, "token">;
+  lease: Grant;
 }
 
 interface Waiter extends Demand {
@@ -162,15 +161,15 @@ export class Dispatcher {
   }
 
   private async claim(parties: Party[]): Promise<void> {
-    const { database, clock, rules } = this.core;
-    const reads = await mapWide(parties, 8, async (party) => {
-      const keys = party.lanes.map(({ key }) => key);
-      return { party, ...(await readCandidates(database, keys, party.wanted + this.lost, clock.now())) };
-    });
+    const { clock, rules } = this.core;
+    const reads = await mapWide(parties, 8, async (party) => ({
+      party,
+      ...(await this.keeper.readCandidates(party.lanes, party.wanted + this.lost)),
+    }));
 
     const takers = new Map<Job, Waiter | undefined>();
     const taken = new Set<string>();
-    const stale = new Set<string>();
+    const stale = new Set<Lane>();
     const again = new Set<Waiter>();
     for (const { party, jobs, exhausted } of reads) {
       const { bound, waiters } = party;
@@ -181,7 +180,7 @@ export class Dispatcher {
       }
       const whole = exhausted && bound === undefined && jobs.every(({ id }) => taken.has(id));
       if (!whole) for (const waiter of waiters) again.add(waiter);
-      if (exhausted || party.lanes.length > 1) for (const { key } of party.lanes) stale.add(key);
+      if (exhausted || party.lanes.length > 1) for (const lane of party.lanes) stale.add(lane);
     }
 
     const grants = new Map<string, { candidate: Job; waiter: Waiter | undefined; granted?: Job }>();
@@ -190,7 +189,7 @@ export class Dispatcher {
       const entry = grants.get(job.id);
       if (entry?.candidate !== job) return job;
       if (isLate(job, now) || entry.waiter === undefined) return expireUnstarted(job, now, rules);
-      entry.granted = grant(job, { ...entry.waiter.lease, token: newSecret() }, now);
+      entry.granted = grant(job, entry.waiter.lease, newSecret(), now);
       return entry.granted;
     });
 
@@ -213,7 +212,7 @@ export class Dispatcher {
       else if (takers.size > losses || ++waiter.misses < MAX_MISSES) this.awake.add(waiter);
       else this.fail(waiter, new QueueError("unavailable", "Other servers took every job first. Repeat the call."));
     }
-    if (stale.size > 0) await this.keeper.read([...stale]);
+    if (stale.size > 0) await this.keeper.reread([...stale]);
   }
 
   /** After a lost race, leaves the very first jobs to the other server, as long as that passes no priority over. */

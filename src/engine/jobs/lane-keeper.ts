@@ -1,7 +1,7 @@
 import { Grouper } from "../../runtime/grouper.js";
-import { type LaneHead, readLaneHeads } from "../../store/jobs/ready.js";
+import { type Candidates, type LaneHead, readCandidates, readLaneHeads, type Stretch } from "../../store/jobs/ready.js";
 import type { Core } from "../core.js";
-import { Lanes } from "./lanes.js";
+import { type Lane, Lanes } from "./lanes.js";
 
 const POLL_MS = 1000;
 /** Up to this many lanes, reading all their heads costs about as much as any other query. */
@@ -52,11 +52,25 @@ export class LaneKeeper {
     return this.cheapToRefresh ? POLL_MS : Math.min(Math.max(POLL_MS, 20 * (performance.now() - started)), 10_000);
   }
 
-  async read(keys?: readonly string[]): Promise<void> {
+  /** The first jobs of these lanes that are due. */
+  async readCandidates(lanes: readonly Lane[], limit: number): Promise<Candidates> {
+    const mark = this.lanes.mark();
+    const candidates = await readCandidates(this.core.database, stretchOf(lanes), limit, this.core.clock.now());
+    const [first] = candidates.jobs;
+    if (first) this.lanes.replace([first], mark, [first.lane]);
+    return candidates;
+  }
+
+  /** Reads the heads of lanes that jobs were just taken from. */
+  reread(lanes: readonly Lane[]): Promise<void> {
+    return this.read(stretchOf(lanes));
+  }
+
+  private async read(stretch?: Stretch): Promise<void> {
     const { database, clock } = this.core;
     const [mark, started] = [this.lanes.mark(), clock.now()];
-    const heads = await readLaneHeads(database, started, keys);
-    this.lanes.replace(heads, mark, keys);
+    const heads = await readLaneHeads(database, started, stretch);
+    this.lanes.replace(heads, mark, stretch?.lanes);
     for (const { readyAt } of heads) if (readyAt > started) this.wakeAt(readyAt);
   }
 
@@ -76,4 +90,11 @@ export class LaneKeeper {
     };
     this.timer = setTimeout(fire, Math.min(time - this.core.clock.now() + 1, 60_000));
   }
+}
+
+function stretchOf(lanes: readonly Lane[]): Stretch {
+  return {
+    lanes: lanes.map(({ key }) => key),
+    from: lanes.reduce((earliest, { readyAt }) => Math.min(earliest, readyAt), Infinity),
+  };
 }

@@ -58,7 +58,7 @@ export class Leasing {
   ) {
     const run = async (requests: string[]): Promise<Job[][]> => {
       const jobs = await readByRequests(core.database, requests, core.clock.now());
-      const byRequest = groupBy(jobs, ({ lease }) => lease?.request);
+      const byRequest = groupBy(jobs, ({ request }) => request);
       return requests.map((request) => byRequest.get(request) ?? []);
     };
     this.lookups = new Grouper({ run, blamesItem: () => false });

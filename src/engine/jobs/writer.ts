@@ -3,12 +3,11 @@ import { Grouper } from "../../runtime/grouper.js";
 import { isBadData } from "../../store/errors.js";
 import { headOf, type View } from "../../store/jobs/document.js";
 import { type Insertion, insertJobs } from "../../store/jobs/insert.js";
-import { type Outcome, transition } from "../../store/jobs/transition.js";
+import { type Outcome, type Step, transition } from "../../store/jobs/transition.js";
 import type { Change } from "../../store/jobs/write.js";
 import type { Core } from "../core.js";
 
-/** See `Step`. */
-export type Decide = (job: Job, now: number) => Job;
+export type Decide = Step["decide"];
 
 /** A durable write of one job. `before` is absent for a new one. */
 export interface Written {
@@ -16,9 +15,7 @@ export interface Written {
   after: Job;
 }
 
-interface Request {
-  id: string;
-  decide: Decide;
+interface Request extends Step {
   bytes: number;
 }
 
@@ -97,15 +94,14 @@ export class Writer {
   }
 
   private run(
-    requests: readonly Omit<Request, "bytes">[],
+    steps: readonly Step[],
     view: View,
     confirm: boolean,
     known?: ReadonlyMap<string, Job>,
   ): Promise<Outcome[]> {
     const { database, clock } = this.core;
-    const steps = requests.map(({ id, decide }) => ({ id, decide: (job: Job): Job => decide(job, clock.now()) }));
     const written = (changes: Change[]): void => this.report(changes);
-    return transition(database, steps, { view, confirm, known, written }, clock.now());
+    return transition(database, steps, { view, confirm, known, written }, clock);
   }
 
   private report(writes: readonly Written[]): void {

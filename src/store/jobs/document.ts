@@ -1,7 +1,16 @@
 import type { Collection, Document } from "mongodb";
 import { z } from "zod";
 import { digest, seqFloor } from "../../queue/ids.js";
-import { FINAL_STATES, isFinal, type Job, type Metadata, OUTCOMES, STATES, type State } from "../../queue/job.js";
+import {
+  amend,
+  FINAL_STATES,
+  isFinal,
+  type Job,
+  type Metadata,
+  OUTCOMES,
+  STATES,
+  type State,
+} from "../../queue/job.js";
 import { DEFAULT_EXECUTOR, foldAll, laneOf, parseLane } from "../../queue/route.js";
 import { routeOf } from "../../queue/spec.js";
 import type { Database, Keyed } from "../database.js";
@@ -29,7 +38,7 @@ export const PROJECTIONS: Record<View, Document> = {
 };
 
 export function headOf(job: Job): Job {
-  const { payload: _payload, result: _result, checkpoint: _checkpoint, error: _error, ...head } = job;
+  const head = amend(job, { payload: undefined, result: undefined, checkpoint: undefined, error: undefined });
   if (job.spec.metadata) head.spec = { ...job.spec, metadata: undefined };
   if (job.history.some(({ error }) => error)) head.history = job.history.map(({ error: _, ...attempt }) => attempt);
   return head;
@@ -44,11 +53,11 @@ export function tagsOf(labels: readonly string[], metadata: Metadata = [], concu
   ];
 }
 
-export function toDocument({ id, ...job }: Job): Keyed {
+export function toDocument(job: Job): Keyed {
   const { labels, metadata, concurrency } = job.spec;
   const tagged = labels.length > 0 || metadata !== undefined || concurrency !== undefined;
   const tags = tagged ? tagsOf(foldAll(labels), metadata, concurrency?.key) : undefined;
-  return { _id: id, ...job, phase: phaseOf(job.state), tags };
+  return Object.assign({ _id: job.id, phase: phaseOf(job.state), tags }, job, { id: undefined });
 }
 
 const text = z.string();
@@ -81,7 +90,7 @@ const jobSchema = z.object({
   seq: text,
   spec: specSchema,
   executor: text,
-  lane: text.refine((lane) => parseLane(lane) !== undefined, "not a lane"),
+  lane: text,
   state: z.enum(STATES),
   readyAt: time,
   createdAt: time,
@@ -89,9 +98,8 @@ const jobSchema = z.object({
   finishedAt: time.optional(),
   attempt: count,
   attemptsLeft: count,
-  lease: z
-    .object({ ...holder, request: text.optional(), duration, deadline: time, recovered: z.boolean().optional() })
-    .optional(),
+  lease: z.object({ ...holder, duration, deadline: time, recovered: z.boolean().optional() }).optional(),
+  request: text.optional(),
   cancel: z.object({ at: time, reason: text }).optional(),
   progress: z.object({ fraction: z.number().optional(), message: text }).optional(),
   history: z.array(
@@ -116,6 +124,7 @@ export function decode(document: Document, view: View): Job | string {
   const { data, error } = jobSchema.safeParse(document);
   if (error) return error.issues.map(({ path, message }) => `${path.join(".")}: ${message}`).join("; ");
   if (view === "full" && data.payload === undefined) return "payload: missing";
+  if (parseLane(data.lane)?.priority !== data.spec.priority) return "lane: does not fit the spec";
   if (document.phase !== phaseOf(data.state)) return "phase: does not fit the state";
   if ((data.state === "leased" || data.state === "running") !== (data.lease !== undefined)) {
     return "lease: does not fit the state";

@@ -1,6 +1,6 @@
 import { QueueError } from "../../queue/errors.js";
 import { newRev } from "../../queue/ids.js";
-import type { Job } from "../../queue/job.js";
+import { amend, type Job } from "../../queue/job.js";
 import type { Database } from "../database.js";
 import { takenIds } from "../errors.js";
 import { jobsOf, toDocument } from "./document.js";
@@ -15,7 +15,7 @@ export interface Insertion {
 /** Adds the jobs whose ids are free. Unordered, which through mongos is 25 times faster. */
 export async function insertJobs(database: Database, drafts: readonly Job[], now: number): Promise<Insertion[]> {
   const rev = newRev();
-  const insertions = drafts.map((draft) => ({ job: { ...draft, rev }, created: true }));
+  const insertions = drafts.map((draft) => ({ job: amend(draft, { rev }), created: true }));
   const documents = insertions.map(({ job }) => toDocument(job));
   const taken = await database.run("insert", () =>
     takenIds(jobsOf(database).insertMany(documents, { ordered: false })),

@@ -9,7 +9,7 @@ export const BATCH = 500;
 
 /** Not confirmed: a lease that a stale read misses is one that nobody received, and it expires. */
 export function readByRequests(database: Database, requests: readonly string[], now: number): Promise<Job[]> {
-  const filter = { "lease.request": { $in: requests } };
+  const filter = { request: { $in: requests }, lease: { $exists: true } };
   return findJobs(database, "recover", filter, { view: "full", hint: "request" }, now);
 }
 

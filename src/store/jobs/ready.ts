@@ -20,28 +20,52 @@ const FULL_REPLY_BYTES = 6 * 1024 * 1024;
 
 export const QUEUE_ORDER = { "spec.priority": -1, readyAt: 1, seq: 1 } as const;
 
-/** The heads of these lanes, or of all that have jobs. It reads one key of the `ready` index for each lane. */
-export async function readLaneHeads(database: Database, now: number, lanes?: readonly string[]): Promise<LaneHead[]> {
+/**
+ * Some lanes, from a time before which they are known to have nothing. MongoDB keeps the index entries of jobs that have
+ * left the queue for some minutes, and a read that starts at the front of a lane steps over them all.
+ */
+export interface Stretch {
+  lanes: readonly string[];
+  from: number;
+}
+
+/** The heads of a stretch, or of all lanes that have jobs. It reads one key of the `ready` index for each lane. */
+export async function readLaneHeads(database: Database, now: number, stretch?: Stretch): Promise<LaneHead[]> {
   const pipeline = [
-    { $match: { state: "queued", ...(lanes && { lane: { $in: lanes } }) } },
+    { $match: { state: "queued", ...(stretch && { ...within(stretch.lanes), readyAt: { $gte: stretch.from } }) } },
     { $sort: { state: 1, lane: 1, ...QUEUE_ORDER } },
-    { $group: { _id: "$lane", readyAt: { $first: "$readyAt" }, seq: { $first: "$seq" } } },
+    {
+      $group: {
+        _id: "$lane",
+        priority: { $first: "$spec.priority" },
+        readyAt: { $first: "$readyAt" },
+        seq: { $first: "$seq" },
+      },
+    },
   ];
   const rows = await database.run("lanes", () =>
     jobsOf(database).aggregate(pipeline, { batchSize: 100_000 }).toArray(),
   );
   const heads: LaneHead[] = [];
-  for (const { _id: lane, readyAt, seq } of rows) {
-    if (typeof lane === "string" && parseLane(lane) && Number.isFinite(readyAt) && typeof seq === "string") {
+  for (const { _id: lane, priority, readyAt, seq } of rows) {
+    const route = typeof lane === "string" ? parseLane(lane) : undefined;
+    if (route && route.priority === priority && Number.isFinite(readyAt) && typeof seq === "string") {
       heads.push({ lane, readyAt, seq });
       continue;
     }
     // No lease would ever come across this document. Until it is gone, it also hides the lane's true head.
-    const damaged: Document = { lane: { $eq: lane }, readyAt: { $eq: readyAt ?? null }, seq: { $eq: seq ?? null } };
+    const keys = Object.entries({ lane, "spec.priority": priority, readyAt, seq });
+    const damaged = Object.fromEntries(keys.map(([field, value]) => [field, { $eq: value ?? null }]));
     await setAside(database, { state: "queued", ...damaged }, now);
-    if (typeof lane === "string" && parseLane(lane)) heads.push({ lane, readyAt: 0, seq: "" });
+    if (route) heads.push({ lane, readyAt: 0, seq: "" });
   }
   return heads;
+}
+
+/** The priority is implied by the lane. Naming it lets the index seek straight to a time. */
+function within(lanes: readonly string[]): Document {
+  const priorities = new Set(lanes.map((lane) => parseLane(lane)?.priority));
+  return { lane: { $in: lanes }, "spec.priority": priorities.size === 1 ? [...priorities][0] : undefined };
 }
 
 export interface Candidates {
@@ -54,14 +78,14 @@ export interface Candidates {
 /** The first jobs of these lanes that are due, by the `ready` index. */
 export async function readCandidates(
   database: Database,
-  lanes: readonly string[],
+  { lanes, from }: Stretch,
   limit: number,
   now: number,
 ): Promise<Candidates> {
   const options = { view: "full", sort: QUEUE_ORDER, hint: "ready", limit, singleBatch: true } as const;
   const parts = await Promise.all(
     chunks(lanes, MAX_MERGED_RANGES).map((some) => {
-      const filter = { state: "queued", lane: some.length === 1 ? some[0] : { $in: some }, readyAt: { $lte: now } };
+      const filter = { state: "queued", ...within(some), readyAt: { $gte: from, $lte: now } };
       return findJobs(database, "candidates", filter, { ...options, batchSize: limit + 1 }, now);
     }),
   );

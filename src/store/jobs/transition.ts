@@ -1,7 +1,8 @@
 import { QueueError } from "../../queue/errors.js";
 import { newRev } from "../../queue/ids.js";
-import type { Job } from "../../queue/job.js";
+import { amend, type Job } from "../../queue/job.js";
 import { groupBy } from "../../runtime/chunks.js";
+import type { Clock } from "../../runtime/clock.js";
 import type { Database } from "../database.js";
 import type { View } from "./document.js";
 import { readJobs } from "./read.js";
@@ -13,7 +14,7 @@ export interface Step {
    * Returns the job as it should be, or the same object to leave it. It is asked again if the job turns out to have
    * changed, and its last word is the one that was stored. It is not asked about a job that does not exist.
    */
-  decide: (job: Job) => Job;
+  decide: (job: Job, now: number) => Job;
 }
 
 /** What one step found, and what it left. Absent when the job does not exist. */
@@ -40,31 +41,31 @@ export async function transition(
   database: Database,
   steps: readonly Step[],
   { view, known, confirm, written }: TransitionOptions,
-  now: number,
+  clock: Clock,
 ): Promise<Outcome[]> {
   const outcomes = new Map<Step, Outcome>();
   const open = groupBy(steps, ({ id }) => id);
   const ids = [...open.keys()];
   const copies = ids.flatMap((id) => known?.get(id) ?? []);
   const unknown = ids.filter((id) => !known?.has(id));
-  let read = await readJobs(database, unknown, { view }, now);
+  let read = await readJobs(database, unknown, { view }, clock.now());
   for (const job of copies) read.set(job.id, job);
   let confirmed = new Set<string>();
 
   for (let round = 0; open.size > 0; round++) {
     if (round === MAX_ROUNDS) throw new QueueError("unavailable", "The job kept changing. Repeat the call.");
-    const rev = newRev();
+    const [rev, now] = [newRev(), clock.now()];
     const changes: Change[] = [];
     const doubted: string[] = [];
     for (const [id, own] of open) {
       const before = read.get(id);
       let after = before;
       for (const step of own) {
-        const outcome: Outcome = after && { before: after, after: step.decide(after) };
+        const outcome: Outcome = after && { before: after, after: step.decide(after, now) };
         outcomes.set(step, outcome);
         after = outcome?.after;
       }
-      if (before && after && after !== before) changes.push({ before, after: { ...after, rev } });
+      if (before && after && after !== before) changes.push({ before, after: amend(after, { rev }) });
       else if (confirm && !confirmed.has(id)) doubted.push(id);
       else open.delete(id);
     }

@@ -46,8 +46,9 @@ export async function writeChanges(database: Database, changes: readonly Change[
 
 function patchOf({ before, after }: Change): Patch {
   const patch: Patch = { id: before.id, guard: before.rev, set: {}, unset: [], append: [] };
-  const was: Document = before;
-  for (const [field, value] of Object.entries(after)) {
+  const [was, is]: [Document, Document] = [before, after];
+  for (const field in is) {
+    const value: unknown = is[field];
     if (value === was[field]) continue;
     if (value === undefined) patch.unset.push(field);
     else if (field !== "history" || before.history.length === 0) patch.set[field] = value;
@@ -72,8 +73,15 @@ function shared(patches: Patch[], shape: number): AnyBulkWriteOperation<Keyed> {
   const own = (value: (patch: Patch) => unknown): Document => ({
     $arrayElemAt: [{ $literal: patches.map(value) }, { $indexOfArray: [`$$ids${shape}`, "$_id"] }],
   });
-  const { guard, unset = [], append = [] } = patches[0] ?? {};
-  const parts: unknown[] = ["$$ROOT", own(({ set }) => set)];
+  const { guard, set = {}, unset = [], append = [] } = patches[0] ?? {};
+  const common: Document = {};
+  for (const field in set) if (patches.every((patch) => patch.set[field] === set[field])) common[field] = set[field];
+  const rest = (patch: Patch): Document => {
+    const values: Document = {};
+    for (const field in patch.set) if (!(field in common)) values[field] = patch.set[field];
+    return values;
+  };
+  const parts: unknown[] = ["$$ROOT", { $literal: common }, own(rest)];
   if (append.length > 0) {
     const history = { $concatArrays: ["$history", own((patch) => patch.append)] };
     parts.push({ history: { $slice: [history, -LIMITS.history] } });
