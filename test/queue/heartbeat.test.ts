@@ -67,7 +67,7 @@ test("a bad beat is refused alone, and the stream goes on", async () => {
   const { beat } = stream();
   await beat({ ...held, progress: { fraction: 0.25 }, checkpoint: "good" });
   clock.advance(10_000);
-  const reason = expect.stringContaining;
+  const reason = (text: string) => expect.stringContaining(text);
   const extended = { lost: false, ttl: seconds(60), code: Code.InvalidArgument };
   const { statuses } = await beat(
     { ...held, checkpoint: "x".repeat(65 * KiB) },

@@ -91,3 +91,14 @@ test("a job of the largest size fails 200 times with the longest texts, and a de
   );
   expect(ids((await call(method.listJobs, { full: true })).jobs)).toEqual([jobId]);
 });
+
+test("a page of large jobs reads one batch from the database, however many jobs it was asked for", async () => {
+  const { client, enqueueAll, engine } = await emptyQueue({ monitorCommands: true });
+  for (const batch of "ab") await enqueueAll(times(12, (at) => ({ id: `${batch}${at}`, payload: "x".repeat(MiB) })));
+  const commands: string[] = [];
+  engine.core.database.client.on("commandStarted", ({ commandName }) => commands.push(commandName));
+  const page = await client.listJobs({ full: true, pageSize: 1000 });
+  expect(ids(page.jobs)).toEqual(["b11", "b10", "b9"]);
+  expect(commands.filter((name) => name === "find" || name === "getMore")).toEqual(["find"]);
+  expect(ids((await client.listJobs({ pageSize: 1, pageToken: page.nextPageToken })).jobs)).toEqual(["b8"]);
+});

@@ -90,9 +90,9 @@ test("a queued job with a field missing is set aside, says why, and blocks no ot
 
 // MongoDB sorts and indexes each of these in another way.
 test.each([
-  { type: "a date", value: new Date(0), fields: [...REQUIRED, ...OPTIONAL] },
+  { type: "a date", value: new Date(0), fields: REQUIRED },
   { type: "null", value: null, fields: REQUIRED },
-  { type: "an array", value: [1, 2], fields: REQUIRED },
+  { type: "an array", value: [1, 2], fields: [...REQUIRED, ...OPTIONAL] },
 ])("so is one with $type in a field", async ({ value, fields }) => {
   const queue = await emptyQueue();
   for (const field of fields) await expectSetAside(queue, field, { $set: { [field]: value } });

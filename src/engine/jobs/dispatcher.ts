@@ -253,8 +253,8 @@ function* deal(jobs: readonly Job[], waiters: readonly Waiter[], now: number): G
       yield [job, undefined];
       continue;
     }
-    // The lease adds its token and its runner's id.
-    const size = sizeOf(job) + 2 * LIMITS.idBytes;
+    // The most that `sizeOf` counts for a runner's id, so that a repeat of the call can return all of these too.
+    const size = sizeOf(job) + 3 * LIMITS.idBytes;
     if (count > 0 && (count === waiters[at]?.maxJobs || bytes + size > LIMITS.responseBytes)) {
       [at, count, bytes] = [at + 1, 0, 0];
     }

@@ -112,7 +112,8 @@ export class Producing {
     const selection = checkFilter(filter, principal);
     const page = { before: pagePosition(options.pageToken), limit: checkPageSize(options.pageSize ?? 0) };
     const view = options.full ? "full" : "summary";
-    const { jobs, next } = await listJobs(this.core.database, selection, { ...page, view }, this.core.clock.now());
+    const depth = { ...page, view, enoughBytes: LIMITS.responseBytes } as const;
+    const { jobs, next } = await listJobs(this.core.database, selection, depth, this.core.clock.now());
     const items = fitting(jobs, sizeOf);
     const position = items.length < jobs.length ? items.at(-1)?.seq : next;
     return { items, nextPageToken: position === undefined ? "" : pageToken(position) };

@@ -63,15 +63,16 @@ export interface Listing {
   next?: string;
 }
 
+/** Only as many jobs as fit in `enoughBytes` are sure to have no gap, so a caller that sets it must cut them there. */
 export async function listJobs(
   database: Database,
   selection: Selection,
-  { before, limit, view }: { before?: string; limit: number; view: View },
+  { before, limit, view, enoughBytes }: { before?: string; limit: number; view: View; enoughBytes?: number },
   now: number,
 ): Promise<Listing> {
   const { hint, filters } = await plan(database, selection, before);
   const floor = hint === "tags" ? await scanFloor(database, filters[0] ?? {}) : undefined;
-  const options = { view, hint, sort: { seq: -1 }, limit: limit + 1, ...database.durable } as const;
+  const options = { view, enoughBytes, hint, sort: { seq: -1 }, limit: limit + 1, ...database.durable } as const;
   const parts = await mapWide(filters, 8, (filter) =>
     findJobs(database, "list", floor ? { ...filter, seq: { ...filter.seq, $gte: floor } } : filter, options, now),
   );

@@ -1,27 +1,41 @@
 import type { Document, FindOptions } from "mongodb";
 import { newRev } from "../../queue/ids.js";
-import type { Job } from "../../queue/job.js";
+import { type Job, sizeOf } from "../../queue/job.js";
 import type { Database } from "../database.js";
 import { decode, jobsOf, PROJECTIONS, salvage, toDocument, type View } from "./document.js";
 
-/** Every read of jobs goes through here, so that one document that cannot be decoded stops none of them. */
+/**
+ * Every read of jobs goes through here, so that one document that cannot be decoded stops none of them.
+ * With `enoughBytes`, it asks for no further batch once the jobs so far are larger than that.
+ */
 export async function findJobs(
   database: Database,
   operation: string,
   filter: Document,
-  options: FindOptions & { view: View },
+  options: FindOptions & { view: View; enoughBytes?: number },
   now: number,
 ): Promise<Job[]> {
-  const { view, ...rest } = options;
-  const documents = await database.run(operation, () =>
-    jobsOf(database)
-      .find(filter, { batchSize: 1001, projection: PROJECTIONS[view], ...rest })
-      .toArray(),
-  );
+  const { view, enoughBytes, ...rest } = options;
+  const found = await database.run(operation, async () => {
+    const cursor = jobsOf(database).find(filter, { batchSize: 1001, projection: PROJECTIONS[view], ...rest });
+    const all: { id: unknown; decoded: Job | string }[] = [];
+    let bytes = 0;
+    try {
+      while (bytes <= (enoughBytes ?? Infinity) && (await cursor.hasNext())) {
+        for (const document of cursor.readBufferedDocuments()) {
+          const decoded = decode(document, view);
+          if (enoughBytes !== undefined && typeof decoded !== "string") bytes += sizeOf(decoded);
+          all.push({ id: document._id, decoded });
+        }
+      }
+    } finally {
+      await cursor.close();
+    }
+    return all;
+  });
   const jobs: Job[] = [];
-  for (const document of documents) {
-    const decoded = decode(document, view);
-    const job = typeof decoded === "string" ? await setAside(database, { _id: { $eq: document._id } }, now) : decoded;
+  for (const { id, decoded } of found) {
+    const job = typeof decoded === "string" ? await setAside(database, { _id: { $eq: id } }, now) : decoded;
     if (job) jobs.push(job);
   }
   return jobs;
