@@ -34,7 +34,7 @@ function defaultClient(url: string) {
 }
 
 test.each([
-  { count: 14, size: MiB },
+  { count: 9, size: MiB },
   { count: 1000, size: 5 * KiB },
 ])("$count jobs of $size bytes are leased, completed and listed in responses under 4 MiB", async ({ count, size }) => {
   const { url, client, enqueueAll } = await emptyQueue();

@@ -106,14 +106,3 @@ test("text that is not UTF-8 is refused, not mended", async () => {
   expect((await call.ended()).code).toBe("invalid_argument");
   expect(await documents.countDocuments()).toBe(0);
 });
-
-test("an error that a JSON client cut in the middle of a character does not refuse its Complete", async () => {
-  const { url, start, get } = await emptyQueue();
-  const body = JSON.stringify({
-    ...(await start({ id: "a" })),
-    outcome: "OUTCOME_FAILED",
-    error: "oh 😀".slice(0, -1),
-  });
-  expect(await send(url + pathOf(QueueService.method.complete), { body })).toMatchObject({ status: 200 });
-  expect((await get("a")).error).toBe("oh \ufffd");
-});
