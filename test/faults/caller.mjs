@@ -35,10 +35,13 @@ const failure = (code, message) => ({
   message,
 });
 
+/** A lease that is overdue but not yet swept has a ttl of zero, which promises nothing. */
+const safeUntil = (from, ttl) => (ttl && durationMs(ttl) > 0 ? from + durationMs(ttl) : undefined);
+
 function ofBeat({ code, reason, lost, ttl, cancelRequested }, sent) {
   if (code !== 0) return failure(code, reason);
   if (lost) return { status: "refused", code: "Lost", message: reason };
-  return { status: "done", cancelRequested, safeUntil: ttl && sent + durationMs(ttl) };
+  return { status: "done", cancelRequested, safeUntil: safeUntil(sent, ttl) };
 }
 
 const ofComplete = ({ code, message, state, duplicate }) =>
@@ -87,7 +90,7 @@ export class Caller {
       const leases = response.leases.map(({ job, leaseToken, ttl }) => ({
         job: job.id,
         token: leaseToken,
-        safeUntil: sent + durationMs(response.waited) + durationMs(ttl),
+        safeUntil: safeUntil(sent + durationMs(response.waited), ttl),
         view: viewOf(job),
       }));
       return [{ status: "done", leases }];
