@@ -45,7 +45,7 @@ export function hardware(results) {
       const versions = Object.entries(Object.assign({}, ...own.map((result) => result.versions)));
       const days = [...new Set(own.map(({ date }) => date.slice(0, 10)))].join(" and ");
       const rounds = [...new Set(own.map((result) => result.rounds))].join(" or ");
-      return `Measured on ${days}, in ${rounds} rounds, on ${machine}.\n${versions.map((pair) => pair.join(" ")).join(", ")}.`;
+      return `Measured on ${days}, on ${machine}. Rounds: ${rounds}.\n${versions.map((pair) => pair.join(" ")).join(", ")}.`;
     })
     .join("\n\n");
 }

@@ -4,7 +4,7 @@ import { startLeasehold } from "../harness/services.js";
 import { contendersOf, SYSTEMS } from "../systems/systems.js";
 import { fill, jobsFor, openWorkbench } from "../systems/workbench.js";
 
-const JOBS = 10_000;
+const JOBS = 8000;
 const EVERYONE = ["leasehold", "baseline", "agenda", "graphile", "graphile-batched", "pg-boss", "bullmq"];
 
 async function drainer(context, system, address, slots, name = system.name) {

@@ -3,7 +3,7 @@ import { alternate, ratio, timed } from "../harness/measure.js";
 import { contendersOf, openProducer } from "../systems/systems.js";
 import { fill, jobsFor } from "../systems/workbench.js";
 
-const JOBS = 12_000;
+const JOBS = 8000;
 
 export const enqueue = {
   title: "Batch enqueue",

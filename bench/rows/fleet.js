@@ -7,6 +7,10 @@ import { openProducer, SYSTEMS } from "../systems/systems.js";
 import { fill } from "../systems/workbench.js";
 
 const RUNNERS = new URL("simulated-runners.js", import.meta.url);
+const WAIT_SECONDS = 20;
+const WINDOW_SECONDS = 10;
+/** By then every call has arrived, and the server has stored that it saw its runner. */
+const SETTLE_MS = 9000;
 
 function single(name, value, unit) {
   return { name, unit, samples: [value] };
@@ -36,18 +40,32 @@ export const fleet = {
   },
 };
 
-/** Returns a function that counts the database's operations since this call. Each statement of a bulk write is one. */
+const OPERATIONS = ["insert", "query", "update", "delete", "getmore", "command"];
+
+function sum(values) {
+  return values.reduce((total, value) => total + value, 0);
+}
+
+/** Returns a function that counts from this call on. A bulk write is one round trip, and an operation a statement. */
 async function startCounting(admin) {
   const read = async () => {
-    const { opcounters } = await admin.command({ serverStatus: 1 });
-    return ["insert", "query", "update", "delete", "getmore", "command"].reduce(
-      (sum, kind) => sum + opcounters[kind],
-      0,
-    );
+    const { opcounters, metrics } = await admin.command({ serverStatus: 1 });
+    return {
+      operations: sum(OPERATIONS.map((kind) => opcounters[kind])),
+      trips: sum(Object.values(metrics.commands).map(({ total = 0 }) => total)),
+      seconds: now() / 1000,
+    };
   };
-  const [before, started] = [await read(), now()];
-  // One operation is the reading itself.
-  return async () => ({ operations: (await read()) - before - 1, seconds: (now() - started) / 1000 });
+  const before = await read();
+  return async () => {
+    const { operations, trips, seconds } = await read();
+    // The reading itself counts as one.
+    return {
+      operations: operations - before.operations - 1,
+      trips: trips - before.trips - 1,
+      seconds: seconds - before.seconds,
+    };
+  };
 }
 
 async function countFor(admin, seconds) {
@@ -60,7 +78,6 @@ export const idle = {
   title: "1,000 idle runners, database operations",
   async run(context) {
     const count = context.size(1000, 200);
-    const windowSeconds = context.size(10, 3);
     const server = await startLeasehold(context);
     const mongo = new MongoClient(server.mongoUri);
     context.scope.defer(() => mongo.close());
@@ -68,11 +85,11 @@ export const idle = {
     const runners = startChild(context.scope, RUNNERS);
     await sleep(1000);
 
-    const alone = await countFor(admin, windowSeconds);
+    const alone = await countFor(admin, WINDOW_SECONDS);
     const countAll = await startCounting(admin);
     const [waiting] = await Promise.all([
-      sleep(800 * windowSeconds).then(() => countFor(admin, windowSeconds)),
-      runners.call("waitOnce", server.url, count, 2 * windowSeconds),
+      sleep(SETTLE_MS).then(() => countFor(admin, WINDOW_SECONDS)),
+      runners.call("waitOnce", server.url, count, WAIT_SECONDS),
     ]);
     const all = await countAll();
 
@@ -83,6 +100,7 @@ export const idle = {
         single("with no runner", rateOf(alone), "ops/s"),
         single("while all wait", rateOf(waiting), "ops/s"),
         single("for each Lease call, background included", all.operations / count, "ops"),
+        single("the same in round trips", all.trips / count, "commands"),
       ],
       checks: [
         { label: "for each Lease call, above the background", value: perRunner(all), unit: "", atMost: 1 },

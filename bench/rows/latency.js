@@ -10,7 +10,7 @@ import { openWorkbench } from "../systems/workbench.js";
 /** Long enough for a worker to store the last job and be waiting again. */
 const REST_MS = 20;
 /** A slow queue gets as many samples as fit into this time. */
-const TURN_MS = 1500;
+const TURN_MS = 1000;
 
 export const pickup = {
   title: "Enqueue to handler start, idle runner, median",
@@ -52,8 +52,8 @@ export const cancel = {
     const client = new Client({ server: first.url });
     context.scope.defer(() => client.close());
 
-    async function timeCancels({ warmUp }) {
-      const count = context.size(warmUp ? 50 : 100, 10);
+    async function timeCancels() {
+      const count = context.size(100, 10);
       await worker.call("listen", count, true);
       const receipts = await producer.enqueueBatch(range(count));
       await Promise.all(range(count).map((n) => worker.call("timeOf", `start ${n}`)));

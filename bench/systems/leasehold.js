@@ -6,7 +6,7 @@ import { seconds, Wire } from "../harness/wire.js";
 import { numberOf, payloadOf, QUEUE, verifyStored } from "./jobs.js";
 
 export function open({ url, mongoUri }, { unary }) {
-  const client = new Client({ server: url });
+  const client = new Client({ server: url, retryForMs: 0 });
   const mongo = new MongoClient(mongoUri, { readConcernLevel: "majority" });
   const jobs = mongo.db().collection("jobs");
   const inPhase = (...phases) => ({ phase: { $in: phases }, executor: QUEUE });
@@ -15,28 +15,34 @@ export function open({ url, mongoUri }, { unary }) {
     reset: () => jobs.deleteMany(inPhase("open", "succeeded")),
     enqueue: (n) => client.enqueue(specOf(n)),
     enqueueBatch: (numbers) => client.enqueueMany(numbers.map(specOf)),
-    work: (slots, handler) => (unary ? workUnary : workWithLibrary)(url, slots, handler),
+    work: unary ? (slots, handler) => workUnary(url, slots, handler) : libraryWorker(url, client),
     waiting: () => jobs.countDocuments(inPhase("open")),
     async verify(count) {
       const stored = jobs.find(inPhase("succeeded"), { projection: { payload: 1, result: 1, attempt: 1 } });
       verifyStored(count, await stored.map((job) => [numberOf(job.payload), job.result, job.attempt]).toArray());
     },
     async close() {
-      client.close();
       await mongo.close();
+      await client.admin.resumeExecutor(QUEUE).finally(() => client.close());
     },
   };
 }
 
-function workWithLibrary(server, slots, handler) {
-  const runner = startRunner({
-    server,
-    executors: [QUEUE],
-    slots,
-    handleSignals: false,
-    handler: (job, { signal }) => handler(numberOf(job.payload), signal),
-  });
-  return () => runner.stop();
+/**
+ * One runner serves every turn, and its executor is paused between them. A new runner would bring a new thread, whose
+ * code has not been warmed up as the peers' has.
+ */
+function libraryWorker(server, { admin }) {
+  let started = false;
+  let current;
+  const handler = (job, { signal }) => current(numberOf(job.payload), signal);
+  return async (slots, turnHandler) => {
+    current = turnHandler;
+    if (!started) startRunner({ server, executors: [QUEUE], slots, handleSignals: false, handler });
+    started = true;
+    await admin.resumeExecutor(QUEUE);
+    return () => admin.pauseExecutor(QUEUE);
+  };
 }
 
 /** A runner and a connection for each slot, with one Lease and one Complete for each job. */

@@ -13,7 +13,7 @@ import { service } from "../harness/services.js";
 export const SYSTEMS = {
   leasehold: { name: "Leasehold", module: "leasehold", service: "leasehold" },
   unary: { name: "Leasehold", module: "leasehold", service: "leasehold", options: { unary: true }, share: 0.25 },
-  baseline: { name: "baseline", module: "baseline", service: "mongodb", share: 0.04 },
+  baseline: { name: "baseline", module: "baseline", service: "mongodb", share: 0.05 },
   agenda: { name: "Agenda", module: "agenda", service: "mongodb", share: 0.025 },
   graphile: { name: "graphile-worker", module: "graphile", service: "postgres", share: 0.5 },
   "graphile-batched": {
