@@ -27,8 +27,8 @@ function assorted(n) {
 
 function finished(n, seq, at) {
   const fresh = queued({ ...assorted(n), concurrency: n % 101 === 0 ? { key: "tenant" } : undefined }, n, seq, at);
-  const lease = { token: newSecret(), runner: "past", credential: "", duration: 30_000 };
-  const leased = grant(admit(fresh, fresh.ticket, at), lease, at);
+  const terms = { runner: "past", credential: "", duration: 30_000 };
+  const leased = grant(admit(fresh, fresh.ticket, at), terms, newSecret(), at);
   const ending = { outcome: RARE_OUTCOMES[n % 100] ?? "succeeded", result: resultOf(n) };
   return { ...endAttempt(leased, leased.lease, ending, at, { cancelGraceMs: 0 }), followUpAt: undefined };
 }
