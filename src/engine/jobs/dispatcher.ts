@@ -108,6 +108,7 @@ export class Dispatcher {
         await this.round;
       }
       this.running = undefined;
+      this.lost = 0;
     });
   }
 

@@ -1,4 +1,5 @@
 import { QueueError } from "../../queue/errors.js";
+import { newRev } from "../../queue/ids.js";
 import type { Job } from "../../queue/job.js";
 import { LIMITS } from "../../queue/limits.js";
 import { admit, cancel } from "../../queue/transitions.js";
@@ -22,6 +23,8 @@ const FIRST_LOOK = 8;
 export async function settleKeys(core: Core, writer: Writer, keys: readonly string[], now: number): Promise<void> {
   const { database } = core;
   let open = keys;
+  /** For each key, the write after which nothing is left but to make its holders ready. */
+  let last = new Map<string, { rev: number; kept: number }>();
   for (let round = 0; open.length > 0; round++) {
     if (round === MAX_ROUNDS) throw new QueueError("unavailable", "A concurrency key kept changing.");
     const documents = await readKeys(database, open);
@@ -34,9 +37,18 @@ export async function settleKeys(core: Core, writer: Writer, keys: readonly stri
     const held = [...holders.values()].filter(({ id, state }) => state === "held" && tickets.has(id));
     await writer.apply(held, (job, at) => admit(job, tickets.get(job.id) ?? "", at));
 
-    const plans = await mapWide(open, 16, (key) => plan(core, key, documents.get(key), live, now));
+    // What has happened to a key since that write has left a mark of its own, so a busy key is not chased for ever.
+    const unsettled = open.filter((key) => {
+      const [document, write] = [documents.get(key), last.get(key)];
+      if (write === undefined || document?.rev !== write.rev) return true;
+      // A job that finished just before it was given its slot may have had its mark cleared already.
+      return document.slots.slice(write.kept).some((slot) => !live.has(slot));
+    });
+    const plans = await mapWide(unsettled, 16, (key) => plan(core, key, documents.get(key), live, now));
     const changes = plans.filter((change) => change !== undefined);
-    if (changes.length > 0) await writeSlots(database, changes);
+    const rev = newRev();
+    if (changes.length > 0) await writeSlots(database, changes, rev);
+    last = new Map(changes.filter(({ whole }) => whole).map(({ key, kept }) => [key, { rev, kept }]));
     open = changes.map(({ key }) => key);
   }
 }
@@ -47,7 +59,7 @@ async function plan(
   before: KeyDocument | undefined,
   live: ReadonlySet<Slot>,
   now: number,
-): Promise<SlotChange | undefined> {
+): Promise<(SlotChange & { kept: number; whole: boolean }) | undefined> {
   const slots = before?.slots.filter((slot) => live.has(slot)) ?? [];
   const kept = slots.length;
   let limit = Math.min(LIMITS.items, ...slots.map((slot) => slot.limit));
@@ -60,7 +72,8 @@ async function plan(
     if (slots.length >= limit) break;
     slots.push({ job: id, ticket, limit: spec.concurrency.limit });
   }
-  return slots.length === kept && kept === (before?.slots.length ?? 0) ? undefined : { key, before, slots };
+  if (slots.length === kept && kept === (before?.slots.length ?? 0)) return undefined;
+  return { key, before, slots, kept, whole: kept > 0 || slots.length < FIRST_LOOK };
 }
 
 /** Cancels the unfinished jobs that were under a job's key before it. */

@@ -1,5 +1,4 @@
 import type { AnyBulkWriteOperation, Collection } from "mongodb";
-import { newRev } from "../../queue/ids.js";
 import type { Database } from "../database.js";
 import { takenIds } from "../errors.js";
 
@@ -37,9 +36,8 @@ export interface SlotChange {
   slots: Slot[];
 }
 
-/** Writes each key whose document is still as it was read. The caller reads again to learn how it went. */
-export async function writeSlots(database: Database, changes: readonly SlotChange[]): Promise<void> {
-  const rev = newRev();
+/** Writes each key whose document is still as it was read. Those that a later read shows with `rev` were written. */
+export async function writeSlots(database: Database, changes: readonly SlotChange[], rev: number): Promise<void> {
   const operations = changes.map(({ key, before, slots }): AnyBulkWriteOperation<KeyDocument> => {
     if (before === undefined) return { insertOne: { document: { _id: key, rev, slots } } };
     const filter = { _id: key, rev: before.rev };
