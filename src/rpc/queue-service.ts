@@ -55,7 +55,7 @@ export function queueService(engine: Engine): ServiceImpl<typeof QueueService> {
     async batchEnqueue({ specs }, context) {
       checkCount("specs", specs.length);
       const drafts = specs.map((spec, at) => jobs.check(fromSpec(`specs[${at}]`, spec), `specs[${at}]`));
-      const enqueued = await jobs.enqueue(callerOf(context), drafts);
+      const enqueued = await jobs.enqueue(callerOf(context), drafts, { brief: true });
       return { receipts: enqueued.map(({ job, created, specDiffers }) => ({ jobId: job.id, created, specDiffers })) };
     },
 

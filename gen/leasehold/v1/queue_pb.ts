@@ -414,8 +414,10 @@ export type LeaseStatus = Message<"leasehold.v1.LeaseStatus"> & {
 
   /**
    * A gRPC status code for this beat alone; the stream goes on. With
-   * INVALID_ARGUMENT the lease was extended, but the progress or checkpoint was
-   * not stored. With UNAVAILABLE the outcome is unknown: beat again soon.
+   * INVALID_ARGUMENT and a `ttl`, the lease was extended, but the progress or
+   * checkpoint was not stored. With no `ttl`, the beat or its request was refused
+   * whole, as with NOT_FOUND, and with RESOURCE_EXHAUSTED when the stream names
+   * too many leases. With UNAVAILABLE the outcome is unknown: beat again soon.
    *
    * @generated from field: int32 code = 7;
    */

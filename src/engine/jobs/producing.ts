@@ -4,10 +4,11 @@ import { sequencer } from "../../queue/ids.js";
 import { isFinal, type Job, sizeOf } from "../../queue/job.js";
 import { checkCount, checkDuration, checkId, checkPageSize, cut, fitting, LIMITS } from "../../queue/limits.js";
 import { mayTouch, type Principal, requireExecutor } from "../../queue/principal.js";
-import { checkSpec, type Draft, newJob, type SpecInput, specDiffers } from "../../queue/spec.js";
+import { checkSpec, type Draft, newJob, type SpecInput } from "../../queue/spec.js";
 import { cancel } from "../../queue/transitions.js";
 import { Bell } from "../../runtime/bell.js";
 import type { View } from "../../store/jobs/document.js";
+import type { Insertion } from "../../store/jobs/insert.js";
 import { listJobs } from "../../store/jobs/list.js";
 import { readJobs } from "../../store/jobs/read.js";
 import type { Core } from "../core.js";
@@ -15,11 +16,7 @@ import type { FollowUps } from "./follow-ups.js";
 import type { Watchers } from "./watchers.js";
 import type { Writer } from "./writer.js";
 
-export interface Enqueued {
-  job: Job;
-  created: boolean;
-  specDiffers: boolean;
-}
+export type Enqueued = Insertion;
 
 export interface ListOptions {
   full?: boolean;
@@ -44,8 +41,8 @@ export class Producing {
     return checkSpec(spec, at, this.defaultMaxAttempts);
   }
 
-  /** Returns one result for each draft, in order. */
-  async enqueue(principal: Principal, drafts: readonly Draft[]): Promise<Enqueued[]> {
+  /** Returns one result for each draft, in order. With `brief`, a job that existed comes without its large fields. */
+  async enqueue(principal: Principal, drafts: readonly Draft[], { brief = false } = {}): Promise<Enqueued[]> {
     checkCount("specs", drafts.length);
     const { database, clock } = this.core;
     const now = clock.now();
@@ -58,11 +55,12 @@ export class Producing {
     }
     return Promise.all(
       jobs.map(async (draft) => {
-        const { job, created } = await this.writer.insert(draft);
+        const insertion = await this.writer.insert({ job: draft, brief });
+        const { job } = insertion;
         requireOwnId(principal, job);
         // So that a Lease which follows finds the job ready. The job is safe either way.
         if (job.followUpAt !== undefined && !isFinal(job.state)) await this.followUps.follow(job).catch(() => {});
-        return { job, created, specDiffers: !created && specDiffers(job, draft) };
+        return insertion;
       }),
     );
   }

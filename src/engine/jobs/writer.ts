@@ -2,7 +2,7 @@ import type { Job } from "../../queue/job.js";
 import { Grouper } from "../../runtime/grouper.js";
 import { isBadData } from "../../store/errors.js";
 import { headOf, type View } from "../../store/jobs/document.js";
-import { type Insertion, insertJobs } from "../../store/jobs/insert.js";
+import { type Insertion, insertJobs, type Newcomer } from "../../store/jobs/insert.js";
 import { type Outcome, type Step, transition } from "../../store/jobs/transition.js";
 import type { Change } from "../../store/jobs/write.js";
 import type { Core } from "../core.js";
@@ -25,7 +25,7 @@ const MAX_REMEMBERED = 20_000;
 export class Writer {
   /** Held jobs as this server last wrote them, so that a heartbeat or a Complete needs no read. */
   private readonly held = new Map<string, Job>();
-  private readonly inserts: Grouper<Job, Insertion>;
+  private readonly inserts: Grouper<Newcomer, Insertion>;
   private readonly updates: Grouper<Request, Outcome>;
 
   constructor(
@@ -33,9 +33,10 @@ export class Writer {
     private readonly written: (writes: readonly Written[]) => void,
   ) {
     this.inserts = new Grouper({
-      run: (jobs) => this.runInserts(jobs),
+      run: (newcomers) => this.runInserts(newcomers),
       blamesItem: isBadData,
-      weigh: ({ payload = "", spec }) => 3 * payload.length + (spec.metadata || spec.labels.length > 8 ? 6000 : 0),
+      weigh: ({ job: { payload = "", spec } }) =>
+        3 * payload.length + (spec.metadata || spec.labels.length > 8 ? 6000 : 0),
     });
     this.updates = new Grouper({
       run: (requests) => this.runUpdates(requests),
@@ -44,8 +45,8 @@ export class Writer {
     });
   }
 
-  insert(job: Job): Promise<Insertion> {
-    return this.inserts.submit(job);
+  insert(newcomer: Newcomer): Promise<Insertion> {
+    return this.inserts.submit(newcomer);
   }
 
   /**
@@ -78,8 +79,8 @@ export class Writer {
     await Promise.all([this.inserts.idle(), this.updates.idle()]);
   }
 
-  private async runInserts(jobs: Job[]): Promise<Insertion[]> {
-    const insertions = await insertJobs(this.core.database, jobs, this.core.clock.now());
+  private async runInserts(newcomers: Newcomer[]): Promise<Insertion[]> {
+    const insertions = await insertJobs(this.core.database, newcomers, this.core.clock.now());
     this.report(insertions.filter(({ created }) => created).map(({ job }) => ({ after: job })));
     return insertions;
   }
