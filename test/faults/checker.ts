@@ -105,10 +105,9 @@ function* progress({ calls, seen }: Story): Generator<Finding> {
 }
 
 function* checkpoints({ calls, seen }: Story): Generator<Finding> {
-  const writes = calls.filter(({ checkpoint, status }) => checkpoint !== undefined && status !== "refused");
+  const writes = calls.filter(({ checkpoint }) => checkpoint !== undefined);
   for (const read of seen) {
     const source = writes.find(({ checkpoint }) => checkpoint === read.view.checkpoint);
-    if (read.view.checkpoint && !source) yield ["stale-token", `${read.id} saw a checkpoint that was refused`];
     if (source?.status === "unknown") continue;
     const newer = done(writes, "beat").find((write) => before(write, read) && (!source || before(source, write)));
     if (newer) yield ["lost-write", `${read.id} did not see the checkpoint of ${newer.id}`];
@@ -129,14 +128,16 @@ function* leases(story: Story): Generator<Finding> {
   }
 }
 
-function* oneLease({ calls, last }: Story, grant: Seen): Generator<Finding> {
+function* oneLease({ calls, seen, last }: Story, grant: Seen): Generator<Finding> {
   const { attempt } = grant.view;
   const own = calls.filter(({ token }) => token === grant.token);
   const showsOver = (call: Call) =>
     call.view
       ? call.view.attempt > attempt || call.view.history.some(({ number }) => number === attempt)
       : own.includes(call) && (call.status === "refused" || (call.op === "complete" && call.status === "done"));
-  for (const use of own.filter(honoured)) {
+  // A beat can be stored and still be told "lost", when its attempt ends before its answer is made.
+  const stored = ({ checkpoint }: Call) => seen.some(({ view }) => view.checkpoint === checkpoint);
+  for (const use of own.filter((call) => honoured(call) || stored(call))) {
     const over = calls.find((call) => before(call, use) && showsOver(call));
     if (over) yield ["stale-token", `${use.id} was honoured after ${over.id} had seen attempt ${attempt} over`];
   }
