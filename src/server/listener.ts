@@ -59,7 +59,7 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
     sessions.add(session);
     session.once("close", () => sessions.delete(session));
     session.once("connect", () => session.destroyed || session.setLocalWindowSize(16 * MIB));
-    session.setTimeout(IDLE_MS, () => session.close());
+    closeWhenIdle(session);
     if (draining) session.close();
   });
 
@@ -119,6 +119,18 @@ export async function listen(options: ListenerOptions): Promise<Listener> {
       clearTimeout(cut);
     },
   };
+}
+
+/** In Node 20, the timer of `session.setTimeout` outlives the session, and keeps it in memory until it fires. */
+function closeWhenIdle(session: http2.ServerHttp2Session): void {
+  let traffic = 0;
+  const check = setInterval(() => {
+    if (session.destroyed) return;
+    const before = traffic;
+    traffic = session.socket.bytesRead + session.socket.bytesWritten;
+    if (traffic === before) session.close();
+  }, IDLE_MS).unref();
+  session.once("close", () => clearInterval(check));
 }
 
 /** Throws what `listen` would, so that a taken port is reported before anything slow has been started. */
