@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DescMessage, DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import { hasCode, LeaseholdError } from "./error.js";
@@ -35,6 +36,8 @@ export class Connection {
   constructor(target: Target, retryForMs: number) {
     this.#target = target;
     this.retryForMs = retryForMs;
+    // Each log that is being read listens, and Node warns of a leak at the eleventh.
+    setMaxListeners(Infinity, this.#closing.signal);
   }
 
   get link(): Link {
