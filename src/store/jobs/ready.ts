@@ -17,6 +17,8 @@ export interface LaneHead {
 export const MAX_MERGED_RANGES = 199;
 /** A reply holds 16 MiB, so one with more than this in it may have been cut short. */
 const FULL_REPLY_BYTES = 6 * 1024 * 1024;
+/** Through mongos, up to this many lanes are read with a query each. */
+const MAX_LANE_QUERIES = 100;
 
 export const QUEUE_ORDER = { "spec.priority": -1, readyAt: 1, seq: 1 } as const;
 
@@ -29,8 +31,8 @@ export interface Stretch {
   from: number;
 }
 
-/** The heads of a stretch, or of all lanes that have jobs. It reads one key of the `ready` index for each lane. */
-export async function readLaneHeads(database: Database, now: number, stretch?: Stretch): Promise<LaneHead[]> {
+/** It reads one key of the `ready` index for each lane, except through mongos, where it reads every queued job. */
+function groupHeads(database: Database, stretch?: Stretch): Promise<Document[]> {
   const pipeline = [
     { $match: { state: "queued", ...(stretch && { ...within(stretch.lanes), readyAt: { $gte: stretch.from } }) } },
     { $sort: { state: 1, lane: 1, ...QUEUE_ORDER } },
@@ -43,9 +45,35 @@ export async function readLaneHeads(database: Database, now: number, stretch?: S
       },
     },
   ];
-  const rows = await database.run("lanes", () =>
-    jobsOf(database).aggregate(pipeline, { batchSize: 100_000 }).toArray(),
+  return jobsOf(database).aggregate(pipeline, { batchSize: 100_000 }).toArray();
+}
+
+/**
+ * A shard skips from lane to lane only when it is asked for their names alone. Those may come from copies that a moved
+ * chunk left behind, which the query for each head leaves out.
+ */
+async function shardedHeads(database: Database, stretch?: Stretch): Promise<Document[]> {
+  const jobs = jobsOf(database);
+  const naming = [{ $match: { state: "queued" } }, { $group: { _id: "$lane" } }];
+  const lanes = stretch?.lanes ?? (await jobs.aggregate(naming).toArray()).map(({ _id }) => _id);
+  if (lanes.length > MAX_LANE_QUERIES) return groupHeads(database, stretch);
+  const options = { sort: QUEUE_ORDER, hint: "ready", projection: { "spec.priority": 1, readyAt: 1, seq: 1 } };
+  const rows = await Promise.all(
+    lanes.map(async (lane) => {
+      const where: Document = stretch
+        ? { ...within([lane]), readyAt: { $gte: stretch.from } }
+        : { lane: { $eq: lane } };
+      const head = await jobs.findOne({ state: "queued", ...where }, options);
+      return head ? [{ ...head, _id: lane, priority: head.spec?.priority }] : [];
+    }),
   );
+  return rows.flat();
+}
+
+/** The heads of a stretch, or of all lanes that have jobs. */
+export async function readLaneHeads(database: Database, now: number, stretch?: Stretch): Promise<LaneHead[]> {
+  const read = database.topology === "sharded" ? shardedHeads : groupHeads;
+  const rows = await database.run("lanes", () => read(database, stretch));
   const heads: LaneHead[] = [];
   for (const { _id: lane, priority, readyAt, seq } of rows) {
     const route = typeof lane === "string" ? parseLane(lane) : undefined;
