@@ -11,6 +11,7 @@ export default async function setup() {
   if (process.env.TEST_MONGODB_URI) return;
 
   const shared = await startPrivateMongod({
+    replicaSet: process.env.TEST_STANDALONE ? false : undefined,
     args: ["--wiredTigerCacheSizeGB", "1"],
   });
   process.env.TEST_MONGODB_URI = shared.uri;
