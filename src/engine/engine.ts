@@ -231,7 +231,8 @@ export class Engine {
       }
       if (turned && after.followUpAt !== undefined) this.followUps.start(after);
     }
-    this.dispatcher.keeper.announce(heads);
+    const [only] = writes.length === 1 ? writes : [];
+    this.dispatcher.keeper.announce(heads, only?.before ? undefined : only?.after);
     for (const head of heads) this.peers.tellLane(head);
   }
 }

@@ -4,6 +4,7 @@ import { type Job, sizeOf } from "../../queue/job.js";
 import { LIMITS } from "../../queue/limits.js";
 import { compareRanks, type Offer, type Rank, rankOf } from "../../queue/route.js";
 import { expireUnstarted, type Grant, grant, isLate } from "../../queue/transitions.js";
+import { Bell } from "../../runtime/bell.js";
 import { groupBy, mapWide } from "../../runtime/chunks.js";
 import type { Core } from "../core.js";
 import type { Controls } from "../runners/controls.js";
@@ -41,6 +42,8 @@ interface Party {
 
 const MAX_PARTIES = 32;
 const MAX_MISSES = 100;
+const CROWD = 50;
+const LULL_MS = 250;
 
 /**
  * Hands out jobs, in rounds: one read for each set of lanes and one write for all the waiting calls. Calls on one
@@ -52,6 +55,8 @@ export class Dispatcher {
   private readonly waiters = new Set<Waiter>();
   private readonly parked = new Set<Waiter>();
   private readonly awake = new Set<Waiter>();
+  private readonly lull = new Bell();
+  private lullEnded: Promise<unknown> | undefined;
   private stirred = false;
   private running: Promise<void> | undefined;
   private round: Promise<void> | undefined;
@@ -80,8 +85,21 @@ export class Dispatcher {
     return { jobs, hurry };
   }
 
+  /**
+   * Holds a call that would only join a crowd of idle ones, until there is work or a moment has passed. Those that are
+   * let go together share their next query.
+   */
+  async awaitLull(offer: Offer): Promise<void> {
+    if (this.parked.size < CROWD || this.keeper.lanes.due(offer, this.core.clock.now()).length > 0) return;
+    this.lullEnded ??= this.lull.wait(LULL_MS).finally(() => {
+      this.lullEnded = undefined;
+    });
+    await this.lullEnded;
+  }
+
   /** Has every waiting call look again. */
   wake(): void {
+    if (this.lullEnded) this.lull.ring();
     if (this.waiters.size === 0) return;
     this.stirred = true;
     this.run();

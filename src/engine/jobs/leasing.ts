@@ -41,6 +41,7 @@ interface Call {
 }
 
 const DEFAULT_LEASE_MS = 60_000;
+const LONG_WAIT_MS = 1000;
 /** A drained runner's call is held a little, so that a runner which knows nothing of drains does not spin. */
 const DRAINED_WAIT_MS = 2000;
 
@@ -98,6 +99,7 @@ export class Leasing {
       await first.ended;
     }
     const { request, runner } = demand.lease;
+    if (request !== undefined && wait >= LONG_WAIT_MS) await this.dispatcher.awaitLull(demand.offer);
     const recovered = request === undefined ? [] : await this.recover(request);
     if (recovered.length > 0 || signal?.aborted || call.repeated || waits.draining) return recovered;
 
