@@ -7,10 +7,10 @@ import { startPrivateMongod } from "../support/mongod.js";
 import { startProxy } from "../support/proxy.js";
 import { startTestServer } from "../support/server.js";
 import { startCallProxy } from "./call-proxy.js";
-import { gate, LEASE_MS, rigFor, sharedServer, untilAborted } from "./rig.js";
+import { GENTLY, gate, LEASE_MS, rigFor, sharedServer, untilAborted } from "./rig.js";
 
 // Lease periods have to pass for real here, so the cases run side by side.
-vi.setConfig({ maxConcurrency: 12 });
+vi.setConfig({ maxConcurrency: 6 });
 const rig = sharedServer();
 const firstAttempt = { state: "succeeded", attempt: 1 };
 
@@ -52,7 +52,7 @@ describe.concurrent("when the only server is down", () => {
     await sleep(1000);
     await startServer();
     await t.expect
-      .poll(async () => Number((await client.get(ids[1])).leaseExpiresAt))
+      .poll(async () => Number((await client.get(ids[1])).leaseExpiresAt), GENTLY)
       .toBeGreaterThan(Number(leaseExpiresAt) + 1000);
     after.finish();
     for (const id of ids) t.expect(await client.wait(id)).toMatchObject(firstAttempt);
@@ -83,7 +83,7 @@ describe.concurrent("when the only server is down", () => {
     await sleep(LEASE_MS + 1000);
     const backAt = Date.now();
     await startServer();
-    await t.expect.poll(async () => Number((await client.get(id)).leaseExpiresAt)).toBeGreaterThan(backAt);
+    await t.expect.poll(async () => Number((await client.get(id)).leaseExpiresAt), GENTLY).toBeGreaterThan(backAt);
     finish();
     t.expect(await client.wait(id)).toMatchObject(firstAttempt);
     t.expect(warnings[0]).toMatch(/is unavailable: .* Trying again/);
@@ -202,7 +202,9 @@ describe.concurrent("a runner keeps its lease", () => {
     await running(cancelled);
     run(() => "the runner that waits");
     await client.cancel(cancelled);
-    await t.expect.poll(async () => `${await logOf(ids[0])} ${(await client.get(ids[0])).state}`).toBe("live running");
+    await t.expect
+      .poll(async () => `${await logOf(ids[0])} ${(await client.get(ids[0])).state}`, GENTLY)
+      .toBe("live running");
     for (const id of ids) t.expect(await client.wait(id)).toMatchObject({ ...firstAttempt, result: "" });
     t.expect((await client.wait(cancelled)).state).toBe("cancelled");
     t.expect(runner.output()).not.toContain(cancelled);

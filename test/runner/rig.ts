@@ -13,6 +13,9 @@ const library = new URL("../../dist/src/index.js", import.meta.url).href;
 /** Short enough to wait out, and long enough to hold on a busy machine. */
 export const LEASE_MS = 6000;
 
+/** For polls that call the server: many at the default rate would starve the heartbeats under test. */
+export const GENTLY = { interval: 250 };
+
 /** One server for the file. Each test gets a rig with an executor of its own, so that tests can run side by side. */
 export function sharedServer() {
   let server: TestServer;
@@ -72,7 +75,7 @@ export function rigFor({ onTestFinished, expect }: TestContext, server: { url: s
     },
     enqueue: async (spec: JobSpec = {}) => (await client.enqueue({ executor, backoff: { initialMs: 0 }, ...spec })).id,
     /** Resolves once a heartbeat has named the job. */
-    running: (id: string) => expect.poll(async () => (await client.get(id)).state).toBe("running"),
+    running: (id: string) => expect.poll(async () => (await client.get(id)).state, GENTLY).toBe("running"),
     async logOf(id: string, attempt?: number) {
       const pieces = [];
       for await (const { data } of client.logs(id, { attempt })) pieces.push(data);
