@@ -15,7 +15,7 @@ import { QueueError } from "../queue/errors.js";
 import type { OpenCall } from "./open-call.js";
 import { compressionOf, compressions, tooLarge } from "./request-body.js";
 import { BINARY_OPTIONS, JSON_OPTIONS, type RpcMethod } from "./rpc-method.js";
-import { CONNECT_HEADERS, isUnanswered, MAX_TIMER_MS, type Wire } from "./rpc-wire.js";
+import { CONNECT_HEADERS, isUnanswered, MAX_TIMER_MS, trailersOf, type Wire } from "./rpc-wire.js";
 import { screenMessage, undecodable } from "./screen-message.js";
 
 /** A GET's message is in its URL. */
@@ -163,7 +163,7 @@ async function write(call: OpenCall, { status, header, body, trailer }: Universa
     });
     call.unreadSince = undefined;
   }
-  if (trailer !== undefined) response.addTrailers(Object.fromEntries(trailer));
+  if (trailer !== undefined) response.addTrailers(trailersOf(trailer));
   response.end();
   request.resume();
 }

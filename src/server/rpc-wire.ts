@@ -54,7 +54,7 @@ export function wireOf(headers: IncomingHttpHeaders): Wire | undefined {
 export function sendError(response: NodeResponse, wire: Wire | undefined, error: ConnectError, status?: number): void {
   if (!isUnanswered(response)) return;
   if (wire?.protocol === "grpc" || wire?.protocol === "grpc-web") {
-    const trailers = Object.fromEntries(setTrailerStatus(new Headers(), error));
+    const trailers = trailersOf(setTrailerStatus(new Headers(), error));
     const headers = { "content-type": wire.contentType, ...trailers };
     // gRPC wants a lone status in one frame that also ends the stream.
     if (!("stream" in response)) send(response, 200, headers, new Uint8Array());
@@ -68,6 +68,14 @@ export function sendError(response: NodeResponse, wire: Wire | undefined, error:
     if (error.code === Code.Unauthenticated) headers["www-authenticate"] = "Bearer";
     send(response, status ?? codeToHttpStatus(error.code), headers, errorToJsonBytes(error, undefined));
   }
+}
+
+/** Connect escapes punctuation in a status message, which gRPC does not ask for and grpc-js does not undo. */
+export function trailersOf(trailer: Headers): Record<string, string> {
+  const trailers = Object.fromEntries(trailer);
+  const message = trailers["grpc-message"];
+  if (message === undefined) return trailers;
+  return { ...trailers, "grpc-message": message.replace(/%(2[346BCF]|3[ABDF]|40)/g, decodeURIComponent) };
 }
 
 /** False once the answer has begun, or its client has left. */

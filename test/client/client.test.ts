@@ -15,6 +15,14 @@ async function all<T>(items: AsyncIterable<T>) {
 }
 
 describe.concurrent("the client", () => {
+  test("gives the server's message with its punctuation, from a call and from a stream", async (t) => {
+    const { client } = rig(t);
+    const id = "a;/?:@&=+$,# %2F é";
+    const message = `No job has the id "${id}".`;
+    await t.expect(client.get(id)).rejects.toMatchObject({ message });
+    await t.expect(all(client.logs(id))).rejects.toMatchObject({ message });
+  });
+
   test("gives back every field of a spec as the plain value that it was", async (t) => {
     const { client, executor } = rig(t);
     const spec = {
