@@ -120,8 +120,10 @@ export class Link {
     const details = String(error.details);
     if (brokeOff(error.code, details)) return this.unavailable(causeIn(error.code, details));
     if (error.code === status.UNAUTHENTICATED) {
-      const problem = this.#hasToken ? "refused the token" : "needs a token; set LEASEHOLD_TOKEN or pass one";
-      return new LeaseholdError("unauthenticated", `${this.url} ${problem}. ${details}`);
+      const problem = this.#hasToken
+        ? `refused the token. ${details}`
+        : "needs a token; set LEASEHOLD_TOKEN or pass one.";
+      return new LeaseholdError("unauthenticated", `${this.url} ${problem}`);
     }
     if (error.code === status.UNIMPLEMENTED) {
       return new LeaseholdError(

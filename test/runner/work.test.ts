@@ -212,6 +212,10 @@ describe.concurrent("leasehold work", () => {
       t.expect(refused.output()).toMatch(new RegExp(`^leasehold: .*${message}.*\n$`));
     }
 
+    await t.expect(using(new Client({ server: server.url })).get("any")).rejects.toMatchObject({
+      message: `${server.url} needs a token; set LEASEHOLD_TOKEN or pass one.`,
+    });
+
     work(["--server", server.url], ["env"], {
       ...tokens,
       LEASEHOLD_TOKEN: runnerToken,
