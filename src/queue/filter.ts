@@ -25,6 +25,8 @@ export interface JobFilter {
 export interface Selection extends Omit<JobFilter, "executor"> {
   /** Absent is all of them, and empty is none. */
   executors?: readonly string[];
+  /** The caller may not learn of other executors' jobs, not even where one stands in the order. */
+  limited: boolean;
 }
 
 export function checkFilter(filter: JobFilter, principal: Principal): Selection {
@@ -34,6 +36,7 @@ export function checkFilter(filter: JobFilter, principal: Principal): Selection 
   return {
     states: states?.length ? [...new Set(states)] : undefined,
     executors: executor === undefined ? allowed : (allowed?.filter((name) => name === executor) ?? [executor]),
+    limited: allowed !== undefined,
     labels: foldAll(checkNames("labels", filter.labels ?? [])),
     anyLabels: foldAll(checkNames("labels", filter.anyLabels ?? [])),
     metadata: checkMetadata("metadata", filter.metadata ?? []),

@@ -96,3 +96,20 @@ test("a large count is taken in the background, is the same on both servers, and
     executors: [{ counts: { queued: 11_001 } }],
   });
 });
+
+test("an operator that is limited to one executor cannot drain, or resume, another's runner by taking its id", async () => {
+  const { engine, enqueue, lease } = await steppedEngine();
+  const limited = { name: "ours", executors: ["ours"] };
+  const impostor = () => engine.leasing.lease(limited, { runner: "r", executors: ["ours"] });
+  await enqueue({}, {});
+  await impostor();
+  await engine.controls.drain(limited, "r");
+  expect((await impostor()).draining).toBe(true);
+  expect(await lease()).toHaveLength(1);
+
+  await engine.controls.drain(anyone, "r");
+  await engine.controls.undrain(limited, "r");
+  expect(await lease()).toEqual([]);
+  await engine.controls.undrain(anyone, "r");
+  expect(await lease()).toHaveLength(1);
+});

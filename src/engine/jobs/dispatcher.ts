@@ -146,7 +146,7 @@ export class Dispatcher {
     const selections = new Map<string, { key: string; lanes: Lane[] }>();
     const able: { waiter: Waiter; key: string; lanes: Lane[] }[] = [];
     for (const waiter of batch) {
-      if (this.controls.isDrained(waiter.lease.runner)) {
+      if (this.controls.isDrained(waiter.lease.runner, waiter.offer)) {
         this.answer(waiter, []);
         continue;
       }

@@ -84,7 +84,7 @@ export class Leasing {
         await this.release(jobs);
         return { jobs: [], draining: false };
       }
-      return { jobs, draining: this.controls.isDrained(runner) };
+      return { jobs, draining: this.controls.isDrained(runner, demand.offer) };
     } finally {
       if (request !== undefined && this.calls.get(request) === call) this.calls.delete(request);
     }
@@ -104,7 +104,7 @@ export class Leasing {
     if (recovered.length > 0 || signal?.aborted || call.repeated || waits.draining) return recovered;
 
     const remaining = wait - (performance.now() - started);
-    const drained = this.controls.isDrained(runner);
+    const drained = this.controls.isDrained(runner, demand.offer);
     if (remaining <= 0) return this.dispatcher.take(demand, false).jobs;
     const letGo = waits.holdCall(signal, () => call.interrupt());
     const timer = setTimeout(() => call.interrupt(), drained ? Math.min(remaining, DRAINED_WAIT_MS) : remaining);

@@ -1,7 +1,8 @@
 import { invalid, QueueError } from "../../queue/errors.js";
 import { checkDuration, checkId, checkName } from "../../queue/limits.js";
 import { type Principal, requireExecutor } from "../../queue/principal.js";
-import { fold } from "../../queue/route.js";
+import { fold, foldAll, type Offer } from "../../queue/route.js";
+import { groupBy } from "../../runtime/chunks.js";
 import { Grouper } from "../../runtime/grouper.js";
 import { type Control, putControl, readControls, removeControl } from "../../store/runners/controls.js";
 import { readSightings } from "../../store/runners/sightings.js";
@@ -19,7 +20,7 @@ export interface ControlHooks {
 /** Pauses and drains. Every server keeps a copy, so that a Lease reads none of them. */
 export class Controls {
   private paused = new Map<string, Control>();
-  private drained = new Map<string, Control>();
+  private drained = new Map<string, Control[]>();
   private version = "[]";
   /** One read at a time, so that an older one never overwrites a newer. */
   private readonly reads = new Grouper<void, void>({
@@ -44,8 +45,10 @@ export class Controls {
     return [...this.paused.keys()].flatMap((executor) => this.pauseOf(executor) ?? []);
   }
 
-  isDrained(runner: string): boolean {
-    return this.drained.has(runner);
+  isDrained(runner: string, offer: Offer | undefined): boolean {
+    const reaches = ({ scope }: Control): boolean =>
+      !scope || (offer?.executors.every((name) => scope.includes(name)) ?? false);
+    return this.drained.get(runner)?.some(reaches) ?? false;
   }
 
   refresh(): Promise<void> {
@@ -73,13 +76,11 @@ export class Controls {
 
   async drain(principal: Principal, runner: string): Promise<void> {
     await this.requireRunner(principal, runner);
-    await this.write(principal, "drained a runner", putControl, { kind: "drain", name: runner });
+    await this.write(principal, "drained a runner", putControl, drainOf(principal, runner));
   }
 
   async undrain(principal: Principal, runner: string): Promise<void> {
-    if (principal.executors) await this.requireRunner(principal, runner);
-    const name = checkId("runner_id", runner);
-    await this.write(principal, "resumed a runner", removeControl, { kind: "drain", name });
+    await this.write(principal, "resumed a runner", removeControl, drainOf(principal, checkId("runner_id", runner)));
   }
 
   /** Removes the pauses that have ended, and the drains of runners that have been forgotten. */
@@ -113,11 +114,16 @@ export class Controls {
   private adopt(controls: readonly Control[]): void {
     const version = JSON.stringify(controls);
     if (version === this.version) return;
-    const byName = (kind: Control["kind"]): Map<string, Control> =>
-      new Map(controls.filter((control) => control.kind === kind).map((control) => [control.name, control]));
-    [this.version, this.paused, this.drained] = [version, byName("pause"), byName("drain")];
+    const byKind = groupBy(controls, ({ kind }) => kind);
+    this.version = version;
+    this.paused = new Map(byKind.get("pause")?.map((pause) => [pause.name, pause]));
+    this.drained = groupBy(byKind.get("drain") ?? [], ({ name }) => name);
     this.hooks.changed();
   }
+}
+
+function drainOf({ executors }: Principal, runner: string): Control {
+  return { kind: "drain", name: runner, scope: executors && foldAll(executors) };
 }
 
 function ownExecutor(principal: Principal, executor: string): string {

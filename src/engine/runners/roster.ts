@@ -84,7 +84,7 @@ export class Roster {
         seenAt,
         jobsHeld: visible.reduce((sum, { count }) => sum + count, 0),
         live: isLive(sighting, now) || own.some(({ overdue }) => !overdue),
-        draining: this.controls.isDrained(id),
+        draining: this.controls.isDrained(id, offer),
       };
     });
     const items = fitting(runners, (runner) => Buffer.byteLength(JSON.stringify(runner)));
@@ -101,7 +101,9 @@ export class Roster {
     const recent = await readSightings(database, { since: now - 3 * LIVE_MS });
     const live = recent.filter((sighting) => holding.delete(sighting._id) || isLive(sighting, now));
     const quiet = holding.size === 0 ? [] : await readSightings(database, { since: 0, ids: [...holding] });
-    return [...live, ...quiet].flatMap(({ _id, offer }) => (offer && !this.controls.isDrained(_id) ? [offer] : []));
+    return [...live, ...quiet].flatMap(({ _id, offer }) =>
+      offer && !this.controls.isDrained(_id, offer) ? [offer] : [],
+    );
   }
 
   private note(runner: string, credential: string, news: Partial<Sighting>, offerKey: string | undefined): void {

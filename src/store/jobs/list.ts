@@ -71,7 +71,7 @@ export async function listJobs(
   now: number,
 ): Promise<Listing> {
   const { hint, filters } = await plan(database, selection, before);
-  const floor = hint === "tags" ? await scanFloor(database, filters[0] ?? {}) : undefined;
+  const floor = hint === "tags" && !selection.limited ? await scanFloor(database, filters[0] ?? {}) : undefined;
   const options = { view, enoughBytes, hint, sort: { seq: -1 }, limit: limit + 1, ...database.durable } as const;
   const parts = await mapWide(filters, 8, (filter) =>
     findJobs(database, "list", floor ? { ...filter, seq: { ...filter.seq, $gte: floor } } : filter, options, now),

@@ -6,6 +6,8 @@ export interface Control {
   kind: "pause" | "drain";
   name: string;
   until?: number;
+  /** The executors of the limited credential that set a drain. Runner ids are anyone's to choose, so it reaches no others. */
+  scope?: string[];
 }
 
 function controlsOf(database: Database): Collection<Control & { _id: string }> {
@@ -17,15 +19,15 @@ export function readControls(database: Database): Promise<Control[]> {
 }
 
 export async function putControl(database: Database, control: Control): Promise<void> {
-  const filter = { _id: `${control.kind}:${control.name}` };
+  const filter = { _id: [`${control.kind}:${control.name}`, ...(control.scope ?? [])].join("\n") };
   await database.run("controls", () => controlsOf(database).replaceOne(filter, control, { upsert: true }));
 }
 
-/** With `until`, only a control that ends then is removed, and not one that has replaced it. */
-export async function removeControl(database: Database, { kind, name, until }: Control): Promise<void> {
+/** With `until` or `scope`, only a control that has just those is removed. */
+export async function removeControl(database: Database, { kind, name, until, scope }: Control): Promise<void> {
   await database.run("controls", async () => {
-    const filter = { _id: `${kind}:${name}`, until };
-    const { deletedCount } = await controlsOf(database).deleteOne(filter);
+    const filter = { kind, name, until, scope };
+    const { deletedCount } = await controlsOf(database).deleteMany(filter);
     // A primary that is cut off acknowledges a write that matches nothing.
     if (deletedCount === 0) await controlsOf(database).findOne(filter, database.confirmed);
   });
