@@ -74,7 +74,7 @@ async function* jobPages(client: WireClient, flags: ListFlags): AsyncGenerator<J
   for await (const { jobs } of pages) {
     yield jobs.slice(0, left);
     left -= jobs.length;
-    if (left < 0) return note(`There are more than these ${flags.limit}. Use --limit or --all to see them.`);
+    if (left < 0) return note(`Only the first ${flags.limit} shown. Use --limit or --all to see them.`);
   }
 }
 

@@ -110,8 +110,8 @@ function tlsFrom({ tlsCert: cert, tlsKey: key, tlsClientCa: clientCa }: ServeFla
 }
 
 function greeting({ url, open }: Server): string {
-  const flags = `${url === "http://127.0.0.1:7420" ? "" : ` --server ${url}`}${open ? "" : " --token TOKEN"}`;
-  const leasehold = invocation();
+  const flags = url === "http://127.0.0.1:7420" ? "" : ` --server ${url}`;
+  const leasehold = `${open ? "" : "LEASEHOLD_TOKEN=TOKEN "}${invocation()}`;
   return `Leasehold is listening on ${url}
 Open that address for the dashboard. In other terminals, start a runner and give it a job:
 
@@ -125,6 +125,7 @@ Open that address for the dashboard. In other terminals, start a runner and give
 function invocation(): string {
   const script = process.argv[1] ?? "leasehold";
   if (basename(script) === "leasehold") return script.includes("node_modules") ? "npx leasehold" : "leasehold";
+  if (process.env.npm_package_name === "leasehold") return "npx leasehold";
   const near = relative(process.cwd(), script);
   const path = near.startsWith("..") ? script : near;
   return `node ${/^[\w./-]+$/.test(path) ? path : `'${path.replaceAll("'", "'\\''")}'`}`;

@@ -220,6 +220,7 @@ describe.concurrent("leasehold work", () => {
       ...tokens,
       LEASEHOLD_TOKEN: runnerToken,
       COPY: runnerToken,
+      ACTIVITY_CORE_OPERATOR_TOKEN: "operator-secret-0123",
       KEPT: "yes",
     });
     const client = using(new Client({ server: server.url, token: producerToken }));

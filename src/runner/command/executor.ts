@@ -134,10 +134,11 @@ function errorOf({ code, signal, stderr }: Exit): string {
   return text.trim() === "" ? `${how}.` : `${how}: ${cut ? "…" : ""}${text.trim()}`;
 }
 
-/** Any LEASEHOLD_ variable may be a secret or lead to one, except the server's address. */
+/** Any LEASEHOLD_ variable but the server's address may be a secret or lead to one, like the REST API's tokens. */
 function withoutCredentials(environment: NodeJS.ProcessEnv, token: string | undefined): NodeJS.ProcessEnv {
   const isSafe = ([name, value]: [string, string | undefined]): boolean =>
-    (name === "LEASEHOLD_SERVER" || !name.startsWith("LEASEHOLD_")) && !(token && value?.trim() === token);
+    (name === "LEASEHOLD_SERVER" || !/^LEASEHOLD_|^ACTIVITY_CORE_\w+_TOKEN$/.test(name)) &&
+    !(token && value?.trim() === token);
   return Object.fromEntries(Object.entries(environment).filter(isSafe));
 }
 
