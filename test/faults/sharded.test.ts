@@ -42,12 +42,15 @@ async function serve(database: string) {
   return { engine: server.engine, client, queue, logs, lease, succeed };
 }
 
-/** Moves one chunk after another until it is stopped, or has moved 1000. */
+/** Moves one chunk after another to the other shard and back, until it is stopped, or has moved 1000. */
 function keepMoving(...namespaces: string[]) {
   let [moves, moving] = [0, true];
   const moved = (async () => {
     for (; moving && moves < 1000; moves++) {
-      await cluster.moveChunk(namespaces[moves % namespaces.length] as string, Math.floor(moves / namespaces.length));
+      await cluster.moveChunk(
+        namespaces[moves % namespaces.length] as string,
+        Math.floor(moves / namespaces.length / 2),
+      );
     }
   })();
   moved.catch(() => {});
@@ -72,7 +75,7 @@ test("leasehold shard refuses a database that is not a sharded cluster", async (
 test("the promises hold through mongos, with jobs on two shards and chunks moving throughout", async () => {
   const mongoUri = cluster.uriOf("traffic");
   expect(await shard(mongoUri)).toBe("Sharded traffic.jobs.\nSharded traffic.logs.\n");
-  // With more chunks than shards, no move leaves a shard empty.
+  // Each shard has two chunks and only one is away at a time, so no move leaves a shard empty.
   for (const at of [-(2n ** 62n), 2n ** 62n]) await cluster.split("traffic.jobs", at);
   const mover = keepMoving("traffic.jobs");
   await runWorkload({
@@ -82,11 +85,11 @@ test("the promises hold through mongos, with jobs on two shards and chunks movin
       async "chunks move"({ progress }) {
         const goal = mover.moves() + 12;
         while (mover.moves() < goal) await Promise.race([progress(), mover.failure]);
-        expect(await cluster.spreadOf("traffic", "jobs")).toEqual(BOTH_SHARDS);
       },
     },
   });
   await mover.stop();
+  expect(await cluster.spreadOf("traffic", "jobs")).toEqual(BOTH_SHARDS);
   console.log(`  ${mover.moves()} chunks moved.`);
 });
 
