@@ -20,8 +20,14 @@ const MAX_BYTES = 6 * 1024 * 1024;
 export class Grouper<Item, Result> {
   private waiting: Entry<Item, Result>[] = [];
   private running: Promise<void> | undefined;
+  private inFlight = 0;
 
   constructor(private readonly options: GrouperOptions<Item, Result>) {}
+
+  /** How many items are waiting or in flight. */
+  get load(): number {
+    return this.waiting.length + this.inFlight;
+  }
 
   submit(item: Item): Promise<Result> {
     return new Promise((resolve, reject) => {
@@ -40,6 +46,7 @@ export class Grouper<Item, Result> {
     let suspects = 0;
     while (this.waiting.length > 0) {
       const group = suspects-- > 0 ? this.waiting.splice(0, 1) : this.takeGroup();
+      this.inFlight = group.length;
       try {
         const results = await this.options.run(group.map(({ item }) => item));
         for (const [index, result] of results.entries()) group[index]?.resolve(result);
@@ -55,6 +62,7 @@ export class Grouper<Item, Result> {
         }
       }
     }
+    this.inFlight = 0;
     this.running = undefined;
   }
 

@@ -54,8 +54,8 @@ export class Producing {
       for (const job of (await readJobs(database, ids, { view: "head" }, now)).values()) requireOwnId(principal, job);
     }
     return Promise.all(
-      jobs.map(async (draft) => {
-        const insertion = await this.writer.insert({ job: draft, brief });
+      this.writer.insert(jobs.map((job) => ({ job, brief }))).map(async (inserting) => {
+        const insertion = await inserting;
         const { job } = insertion;
         requireOwnId(principal, job);
         // So that a Lease which follows finds the job ready. The job is safe either way.

@@ -1,5 +1,5 @@
 import type { Job } from "../../queue/job.js";
-import { Grouper } from "../../runtime/grouper.js";
+import { Grouper, type GrouperOptions } from "../../runtime/grouper.js";
 import { isBadData } from "../../store/errors.js";
 import { headOf, type View } from "../../store/jobs/document.js";
 import { type Insertion, insertJobs, type Newcomer } from "../../store/jobs/insert.js";
@@ -20,24 +20,29 @@ interface Request extends Step {
 }
 
 const MAX_REMEMBERED = 20_000;
+const LARGE_GROUP = 200;
 
 /** Every write of a job by this server goes through here, and is reported to `written` before it is acknowledged. */
 export class Writer {
   /** Held jobs as this server last wrote them, so that a heartbeat or a Complete needs no read. */
   private readonly held = new Map<string, Job>();
   private readonly inserts: Grouper<Newcomer, Insertion>;
+  /** Takes calls while `inserts` is busy with a large group, so that one is encoded while MongoDB stores the other. */
+  private readonly overflow: Grouper<Newcomer, Insertion>;
   private readonly updates: Grouper<Request, Outcome>;
 
   constructor(
     private readonly core: Core,
     private readonly written: (writes: readonly Written[]) => void,
   ) {
-    this.inserts = new Grouper({
+    const inserting: GrouperOptions<Newcomer, Insertion> = {
       run: (newcomers) => this.runInserts(newcomers),
       blamesItem: isBadData,
       weigh: ({ job: { payload = "", spec } }) =>
         3 * payload.length + (spec.metadata || spec.labels.length > 8 ? 6000 : 0),
-    });
+    };
+    this.inserts = new Grouper(inserting);
+    this.overflow = new Grouper(inserting);
     this.updates = new Grouper({
       run: (requests) => this.runUpdates(requests),
       blamesItem: isBadData,
@@ -45,8 +50,10 @@ export class Writer {
     });
   }
 
-  insert(newcomer: Newcomer): Promise<Insertion> {
-    return this.inserts.submit(newcomer);
+  /** The jobs of one call are written in their order. */
+  insert(newcomers: readonly Newcomer[]): Promise<Insertion>[] {
+    const grouper = this.inserts.load > this.overflow.load + LARGE_GROUP ? this.overflow : this.inserts;
+    return newcomers.map((newcomer) => grouper.submit(newcomer));
   }
 
   /**
@@ -76,7 +83,7 @@ export class Writer {
   }
 
   async idle(): Promise<void> {
-    await Promise.all([this.inserts.idle(), this.updates.idle()]);
+    await Promise.all([this.inserts.idle(), this.overflow.idle(), this.updates.idle()]);
   }
 
   private async runInserts(newcomers: Newcomer[]): Promise<Insertion[]> {

@@ -57,7 +57,10 @@ export function toDocument(job: Job): Keyed {
   const { labels, metadata, concurrency } = job.spec;
   const tagged = labels.length > 0 || metadata !== undefined || concurrency !== undefined;
   const tags = tagged ? tagsOf(foldAll(labels), metadata, concurrency?.key) : undefined;
-  return Object.assign({ _id: job.id, phase: phaseOf(job.state), tags }, job, { id: undefined });
+  const document: Keyed = { _id: job.id, phase: phaseOf(job.state), tags };
+  const fields: Document = job;
+  for (const field in fields) if (field !== "id" && fields[field] !== undefined) document[field] = fields[field];
+  return document;
 }
 
 const text = z.string();
