@@ -123,7 +123,7 @@ export class Engine {
     this.roster = new Roster(core, controls);
     this.dispatcher = new Dispatcher(core, writer, controls);
     this.followUps = new FollowUps(core, writer, options.announcer, wake("outbox"));
-    this.jobs = new Producing(core, writer, watchers, this.followUps, options.maxAttempts ?? 3);
+    this.jobs = new Producing(core, writer, this.dispatcher, watchers, this.followUps, options.maxAttempts ?? 3);
     this.leasing = new Leasing(core, writer, this.dispatcher, controls, this.roster);
     this.attempts = new Attempts(core, writer, this.roster);
     this.operating = new Operating(core, writer, this.followUps, this.jobs.nextSeq);
@@ -231,8 +231,7 @@ export class Engine {
       }
       if (turned && after.followUpAt !== undefined) this.followUps.start(after);
     }
-    const [only] = writes.length === 1 ? writes : [];
-    this.dispatcher.keeper.announce(heads, only?.before ? undefined : only?.after);
+    this.dispatcher.keeper.announce(heads);
     for (const head of heads) this.peers.tellLane(head);
   }
 }

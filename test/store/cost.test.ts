@@ -106,3 +106,19 @@ test("a call that waits costs one lookup, and nothing while it waits", async () 
   const commands = await commandsOf(queue, () => queue.lease({ wait: 100, requestId: "1" }));
   expect(commands.map(({ commandName }) => commandName)).toEqual(["find"]);
 });
+
+test("a job that a call is waiting for is enqueued and leased in one write, unless its id is taken", async () => {
+  const queue = await steppedEngine({ monitorCommands: true });
+  await queue.enqueue({ id: "taken", executor: "other" });
+  const waiting = queue.lease({ wait: 40_000, requestId: "1" });
+  await expect.poll(() => queue.engine.core.waits.openCalls).toBe(1);
+  for (const spec of [{ id: "taken" }, { labels: ["gpu"] }, { delay: 1000 }]) await queue.enqueue(spec);
+  await queue.engine.dispatcher.idle();
+
+  const commands = await commandsOf(queue, async () => {
+    expect(await queue.enqueue({ id: "new", payload: "p" })).toMatchObject([{ state: "queued", attempt: 0 }]);
+    expect(await waiting).toMatchObject([{ id: "new", state: "leased", attempt: 1, payload: "p" }]);
+  });
+  expect(commands.map(({ commandName }) => commandName)).toEqual(["insert"]);
+  expect((await queue.lease({ requestId: "1" }))[0]?.lease?.token).toBe((await waiting)[0]?.lease?.token);
+});

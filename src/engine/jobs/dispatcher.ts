@@ -1,13 +1,16 @@
 import { QueueError } from "../../queue/errors.js";
 import { newSecret } from "../../queue/ids.js";
-import { type Job, sizeOf } from "../../queue/job.js";
+import type { Job } from "../../queue/job.js";
 import { LIMITS } from "../../queue/limits.js";
-import { compareRanks, type Offer, type Rank, rankOf } from "../../queue/route.js";
+import { compareRanks, type Offer, type Rank, type Route, rankOf, selects } from "../../queue/route.js";
+import { routeOf } from "../../queue/spec.js";
 import { expireUnstarted, type Grant, grant, isLate } from "../../queue/transitions.js";
 import { Bell } from "../../runtime/bell.js";
 import { groupBy, mapWide } from "../../runtime/chunks.js";
+import type { Insertion } from "../../store/jobs/insert.js";
 import type { Core } from "../core.js";
 import type { Controls } from "../runners/controls.js";
+import { deal } from "./deal.js";
 import { LaneKeeper } from "./lane-keeper.js";
 import { firstLanes, type Lane } from "./lanes.js";
 import type { Writer } from "./writer.js";
@@ -60,6 +63,7 @@ export class Dispatcher {
   private stirred = false;
   private running: Promise<void> | undefined;
   private round: Promise<void> | undefined;
+  private handingOver: Promise<void> | undefined;
   /** How many jobs other servers took from under the last round. */
   private lost = 0;
 
@@ -75,14 +79,32 @@ export class Dispatcher {
   take(demand: Demand, patient: boolean): { jobs: Promise<Job[]>; hurry: () => void } {
     const waiter: Waiter = { ...demand, patient, looked: patient, misses: 0, resolve: () => {}, reject: () => {} };
     const jobs = new Promise<Job[]>((resolve, reject) => Object.assign(waiter, { resolve, reject }));
-    this.waiters.add(waiter);
-    this.awake.add(waiter);
-    this.run();
+    this.admit(waiter);
     const hurry = (): void => {
       waiter.patient = false;
       if (this.parked.has(waiter)) this.answer(waiter, []);
     };
     return { jobs, hurry };
+  }
+
+  /**
+   * Stores a new job as leased already, if a waiting call would be given it next, which saves that call a read and a
+   * write. The producer is shown the job as it was before the lease. Returns nothing if there is no such call.
+   */
+  handOver(job: Job): Promise<Insertion> | undefined {
+    const now = this.core.clock.now();
+    const waiter = this.running || this.controls.pauseOf(job.executor) ? undefined : this.parkedFor(routeOf(job.spec));
+    if (waiter === undefined || this.keeper.lanes.due(waiter.offer, now).length > 0) return undefined;
+    const granted = grant(job, waiter.lease, newSecret(), now);
+    const [inserting] = granted === job ? [] : this.writer.insert([{ job: granted, brief: false }]);
+    if (inserting === undefined) return undefined;
+    this.remove(waiter);
+    const ended = inserting.then(
+      ({ created }) => (created ? waiter.resolve([granted]) : this.admit(waiter)),
+      waiter.reject,
+    );
+    this.handingOver = Promise.all([this.handingOver, ended]).then(() => {});
+    return inserting.then((insertion) => (insertion.created ? { ...insertion, job } : insertion));
   }
 
   /**
@@ -107,11 +129,26 @@ export class Dispatcher {
 
   /** Resolves when no job is being claimed on the strength of what was known before this call. */
   async settled(): Promise<void> {
-    await this.round;
+    await Promise.all([this.round, this.handingOver]);
   }
 
   async idle(): Promise<void> {
     while (this.running) await this.running;
+  }
+
+  private admit(waiter: Waiter): void {
+    this.waiters.add(waiter);
+    this.awake.add(waiter);
+    this.run();
+  }
+
+  private parkedFor({ executor, labels }: Route): Waiter | undefined {
+    for (const waiter of this.parked) {
+      const { offer, lease } = waiter;
+      const suits = offer.executors.includes(executor) && selects(offer, labels);
+      if (suits && !this.controls.isDrained(lease.runner, offer)) return waiter;
+    }
+    return undefined;
   }
 
   private run(): void {
@@ -261,25 +298,5 @@ export class Dispatcher {
     this.waiters.delete(waiter);
     this.parked.delete(waiter);
     this.awake.delete(waiter);
-  }
-}
-
-/** Fills each waiter in turn, as far as its count and a response's size allow. A job that is late goes to none. */
-function* deal(jobs: readonly Job[], waiters: readonly Waiter[], now: number): Generator<[Job, Waiter | undefined]> {
-  let [at, count, bytes] = [0, 0, 0];
-  for (const job of jobs) {
-    if (isLate(job, now)) {
-      yield [job, undefined];
-      continue;
-    }
-    // The most that `sizeOf` counts for a runner's id, so that a repeat of the call can return all of these too.
-    const size = sizeOf(job) + 3 * LIMITS.idBytes;
-    if (count > 0 && (count === waiters[at]?.maxJobs || bytes + size > LIMITS.responseBytes)) {
-      [at, count, bytes] = [at + 1, 0, 0];
-    }
-    const waiter = waiters[at];
-    if (waiter === undefined) return;
-    [count, bytes] = [count + 1, bytes + size];
-    yield [job, waiter];
   }
 }

@@ -1,4 +1,3 @@
-import type { Job } from "../../queue/job.js";
 import { Grouper } from "../../runtime/grouper.js";
 import { type Candidates, type LaneHead, readCandidates, readLaneHeads, type Stretch } from "../../store/jobs/ready.js";
 import type { Core } from "../core.js";
@@ -13,8 +12,6 @@ export class LaneKeeper {
   readonly lanes = new Lanes();
   private timer: NodeJS.Timeout | undefined;
   private timerAt = Infinity;
-  /** The only job of its lane, which an idle runner can then be given with no read. */
-  private fresh: Job | undefined;
   private readonly reads = new Grouper<void, void>({
     run: async (callers) => {
       await this.read();
@@ -33,10 +30,8 @@ export class LaneKeeper {
     return this.lanes.size <= FEW_LANES;
   }
 
-  /** @param fresh A job that this server has just stored, whole. */
-  announce(heads: readonly LaneHead[], fresh?: Job): void {
+  announce(heads: readonly LaneHead[]): void {
     const now = this.core.clock.now();
-    this.fresh = fresh && !this.lanes.has(fresh.lane) ? fresh : undefined;
     for (const head of heads) {
       this.lanes.add(head);
       if (head.readyAt > now) this.wakeAt(head.readyAt);
@@ -59,9 +54,6 @@ export class LaneKeeper {
 
   /** The first jobs of these lanes that are due. */
   async readCandidates(lanes: readonly Lane[], limit: number): Promise<Candidates> {
-    const { fresh } = this;
-    this.fresh = undefined;
-    if (fresh && lanes.length === 1 && lanes[0]?.seq === fresh.seq) return { jobs: [fresh], exhausted: true };
     const mark = this.lanes.mark();
     const candidates = await readCandidates(this.core.database, stretchOf(lanes), limit, this.core.clock.now());
     const [first] = candidates.jobs;
@@ -78,7 +70,6 @@ export class LaneKeeper {
     const { database, clock } = this.core;
     const [mark, started] = [this.lanes.mark(), clock.now()];
     const heads = await readLaneHeads(database, started, stretch);
-    this.fresh = undefined;
     this.lanes.replace(heads, mark, stretch?.lanes);
     for (const { readyAt } of heads) if (readyAt > started) this.wakeAt(readyAt);
   }

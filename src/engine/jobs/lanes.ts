@@ -23,10 +23,6 @@ export class Lanes {
     return this.byKey.size;
   }
 
-  has(key: string): boolean {
-    return this.byKey.has(key);
-  }
-
   all(): IterableIterator<Lane> {
     return this.byKey.values();
   }

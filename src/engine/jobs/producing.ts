@@ -12,6 +12,7 @@ import type { Insertion } from "../../store/jobs/insert.js";
 import { listJobs } from "../../store/jobs/list.js";
 import { readJobs } from "../../store/jobs/read.js";
 import type { Core } from "../core.js";
+import type { Dispatcher } from "./dispatcher.js";
 import type { FollowUps } from "./follow-ups.js";
 import type { Watchers } from "./watchers.js";
 import type { Writer } from "./writer.js";
@@ -31,6 +32,7 @@ export class Producing {
   constructor(
     private readonly core: Core,
     private readonly writer: Writer,
+    private readonly dispatcher: Dispatcher,
     private readonly watchers: Watchers,
     private readonly followUps: FollowUps,
     readonly defaultMaxAttempts: number,
@@ -53,8 +55,10 @@ export class Producing {
       const ids = drafts.flatMap(({ id }) => id ?? []);
       for (const job of (await readJobs(database, ids, { view: "head" }, now)).values()) requireOwnId(principal, job);
     }
+    const handedOver = jobs.length === 1 && jobs[0] ? this.dispatcher.handOver(jobs[0]) : undefined;
+    const insertions = handedOver ? [handedOver] : this.writer.insert(jobs.map((job) => ({ job, brief })));
     return Promise.all(
-      this.writer.insert(jobs.map((job) => ({ job, brief }))).map(async (inserting) => {
+      insertions.map(async (inserting) => {
         const insertion = await inserting;
         const { job } = insertion;
         requireOwnId(principal, job);
