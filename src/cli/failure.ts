@@ -8,6 +8,14 @@ export function reportFailure(error: unknown): void {
   process.stderr.write(`leasehold: ${describe(error)}\n`, () => process.exit(1));
 }
 
+/** Commander's complaint about a command line, in this program's voice. */
+export function usageError(text: string): string {
+  const advice = text.startsWith("error: too many arguments")
+    ? "Put quotes around a value that has spaces in it.\n"
+    : "";
+  return text.replace(/^error:/, "leasehold:") + advice;
+}
+
 function describe(error: unknown): string {
   if (!(error instanceof Error)) return oneLine(String(error));
   const isBug = !("code" in error) && bugs.some((kind) => error instanceof kind);

@@ -10,10 +10,11 @@ import {
   type Runner,
   RunnerSchema,
 } from "../../gen/leasehold/v1/admin_pb.js";
+import { QueueService } from "../../gen/leasehold/v1/queue_pb.js";
 import type { WireClient } from "../client/wire-client.js";
 import { type ClientFlags, clientCommand, withClient } from "./client-command.js";
 import { parseDuration } from "./duration.js";
-import { fullTime, type Listing, printList, relativeTime, report } from "./output.js";
+import { fullTime, type Listing, note, printList, relativeTime, report } from "./output.js";
 import { parseTime } from "./time.js";
 
 interface PauseFlags extends ClientFlags {
@@ -52,6 +53,7 @@ export function addFleetCommands(program: Command): void {
         const response = await client.call(AdminService.method.pauseExecutor, { executor, end: pauseEnd(flags) });
         const until = fullTime(response.until) || "it is resumed";
         await report(flags, PauseExecutorResponseSchema, response, `Paused ${executor} until ${until}.`);
+        await noteIfUnused(client, executor);
       }),
     );
 
@@ -78,6 +80,12 @@ export function addFleetCommands(program: Command): void {
         return report(flags, DrainRunnerResponseSchema, response, `Draining ${runnerId}: it gets no new jobs.`);
       }),
     );
+}
+
+/** Any name can be paused, so a misspelt one would look like a pause that worked. */
+async function noteIfUnused(client: WireClient, executor: string): Promise<void> {
+  const page = await client.call(QueueService.method.listJobs, { executor, pageSize: 1 }).catch(() => undefined);
+  if (page?.jobs.length === 0) note(`No job has the executor ${executor}. "leasehold stats" lists those in use.`);
 }
 
 async function* runnerPages(client: WireClient): AsyncGenerator<Runner[]> {

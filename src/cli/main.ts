@@ -2,7 +2,7 @@
 import { createRequire } from "node:module";
 import { Command } from "commander";
 import { addEnqueueCommand } from "./enqueue.js";
-import { reportFailure } from "./failure.js";
+import { reportFailure, usageError } from "./failure.js";
 import { addFleetCommands } from "./fleet.js";
 import { addJobsCommand } from "./jobs.js";
 import { addSchedulesCommand } from "./schedules.js";
@@ -20,7 +20,7 @@ const program = new Command("leasehold")
   .description("Hands jobs to remote runners, and takes them back when a runner goes quiet.")
   .version(manifest.version)
   .enablePositionalOptions()
-  .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "leasehold:")) });
+  .configureOutput({ outputError: (text, write) => write(usageError(text)) });
 
 for (const stream of [process.stdout, process.stderr]) {
   stream.on("error", (error: NodeJS.ErrnoException) => {

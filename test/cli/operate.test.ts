@@ -21,6 +21,14 @@ test("stats shows counts, pauses, and ready jobs that no runner can take", async
   });
 });
 
+test("pause says when no job has the executor, and an unquoted payload gets advice", async () => {
+  const { cli, queue } = await deployment();
+  await queue.enqueue({ spec: { executor: "email" } });
+  expect(await cli("pause", "Email")).toMatchObject({ code: 0, stderr: "" });
+  expect(await cli("pause", "emial")).toMatchObject({ code: 0, stderr: expect.stringContaining("No job has the") });
+  expect(await cli("enqueue", "echo", "hello")).toMatchObject({ code: 1, stderr: expect.stringContaining("quotes") });
+});
+
 test("a drain shows in the list of runners, and can be undone", async () => {
   const { cli, queue, admin, lease } = await deployment();
   await queue.enqueue({ spec: {} });
