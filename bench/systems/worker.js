@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { now } from "../harness/measure.js";
 import { resultOf } from "./jobs.js";
 
-const events = new EventEmitter();
+const events = new EventEmitter().setMaxListeners(0);
 const seen = new Map();
 let system;
 let stopWorking;

@@ -8,6 +8,7 @@ import {
   MongoError,
 } from "mongodb";
 import { asStoreError } from "./errors.js";
+import { watchSoleMember } from "./sole-member.js";
 
 export type Topology = "standalone" | "replica-set" | "sharded";
 
@@ -43,6 +44,7 @@ export class Database {
     readonly client: MongoClient,
     readonly db: Db,
     readonly topology: Topology,
+    private readonly hasSoleMember: () => boolean,
     private readonly options: DatabaseOptions,
   ) {}
 
@@ -50,13 +52,14 @@ export class Database {
     let client: MongoClient | undefined;
     try {
       client = new MongoClient(uri, { ...REQUIRED, monitorCommands: options.monitorCommands ?? false });
+      const hasSoleMember = watchSoleMember(client);
       const named = /^[^/]+\/\/[^/]+\/[^?]/.test(uri);
       const db = client.db(named ? undefined : "leasehold");
       const hello = await db.command({ hello: 1 });
       // MongoDB 7.0 speaks version 21 of the wire protocol.
       if (hello.maxWireVersion < 21) throw new Error("it is older than 7.0, the first version that Leasehold runs on");
       const topology = hello.msg === "isdbgrid" ? "sharded" : hello.setName ? "replica-set" : "standalone";
-      return new Database(uri, client, db, topology, options);
+      return new Database(uri, client, db, topology, hasSoleMember, options);
     } catch (error) {
       await client?.close();
       // A complaint about the URI's form may quote it, password and all.
@@ -79,9 +82,13 @@ export class Database {
   /**
    * For a read that an answer rests on with no write behind it, such as "lost" or "not found". It sees every
    * acknowledged write and nothing that can be rolled back, and fails on a primary that has been cut off.
+   *
+   * Where no other member can take over, a majority read is just as sure. A linearizable one would wait there for the
+   * journal's next periodic flush, which is 100 ms away.
    */
   get confirmed(): FindOptions {
-    return this.topology === "standalone" ? {} : { readConcern: { level: "linearizable" }, maxTimeMS: 5000 };
+    if (this.topology === "standalone") return {};
+    return { readConcern: { level: this.hasSoleMember() ? "majority" : "linearizable" }, maxTimeMS: 5000 };
   }
 
   /** For a read that may be stale, but shows nothing that can be rolled back. */

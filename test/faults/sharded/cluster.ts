@@ -13,6 +13,8 @@ export type ShardedCluster = Awaited<ReturnType<typeof startShardedCluster>>;
 export async function startShardedCluster() {
   // A range cannot return to a shard before its old copy there is deleted, which by default waits for 15 minutes.
   const shardArgs = ["--shardsvr", "--setParameter", "orphanCleanupDelaySecs=0"];
+  // A linearizable read of a shard with one member waits for the journal's next flush.
+  shardArgs.push("--journalCommitInterval", "10");
   const [config, ...shards] = await Promise.all([
     startPrivateMongod({ replicaSet: "config", args: ["--configsvr"] }),
     ...SHARDS.map((replicaSet) => startPrivateMongod({ replicaSet, args: shardArgs })),
