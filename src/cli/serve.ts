@@ -1,4 +1,5 @@
 import { basename, relative } from "node:path";
+import { setFlagsFromString } from "node:v8";
 import type { Command } from "commander";
 import type { OidcSettings } from "../access/oidc.js";
 import type { Logger } from "../runtime/logger.js";
@@ -32,6 +33,8 @@ export function addServeCommand(program: Command): void {
 }
 
 async function serve(flags: ServeFlags, command: Command): Promise<void> {
+  // Where memory is plentiful, V8 lets the heap grow to four times what is live before it collects. Twice is enough.
+  setFlagsFromString("--heap-growing-percent=100");
   const { createLogger } = await import("../runtime/logger.js");
   const log = createLogger(flags.logLevel);
   const settings = await settingsFrom(flags, command, log);

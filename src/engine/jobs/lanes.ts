@@ -81,7 +81,9 @@ export class Lanes {
   private create(key: string, readyAt: number, seq: string): Lane | undefined {
     const route = parseLane(key);
     if (route === undefined) return undefined;
-    const lane = { ...route, key, readyAt, seq, learned: 0 };
+    // With a spread, V8 gives lanes many hidden classes, and a pass over thousands is several times slower.
+    const { executor, labels, priority } = route;
+    const lane = { executor, labels, priority, key, readyAt, seq, learned: 0 };
     this.byKey.set(key, lane);
     const byLabel = this.index.get(lane.executor) ?? new Map<string, Set<Lane>>();
     this.index.set(lane.executor, byLabel);
