@@ -1,7 +1,7 @@
 import type { AnyBulkWriteOperation, Document } from "mongodb";
 import type { Attempt, Job } from "../../queue/job.js";
 import { LIMITS } from "../../queue/limits.js";
-import { groupBy } from "../../runtime/chunks.js";
+import { chunks, groupBy } from "../../runtime/chunks.js";
 import type { Database, Keyed } from "../database.js";
 import { jobsOf, phaseOf } from "./document.js";
 
@@ -22,6 +22,8 @@ interface Patch {
 
 /** Below this many, separate statements are as fast as a shared one, and the driver may retry them. */
 const FEW = 4;
+/** In a shared statement each job searches the list of ids from its start, so the cost grows with the square. */
+const MAX_SHARED = 64;
 
 /**
  * Writes each change in one atomic update of its job, if the job still has the `rev` that was read. Returns whether
@@ -31,9 +33,8 @@ export async function writeChanges(database: Database, changes: readonly Change[
   const patches = changes.map(patchOf);
   // While chunks move, an updateMany through mongos can miss a document or reach it twice.
   const separately = patches.length < FEW || database.topology === "sharded";
-  const shapes = separately
-    ? []
-    : [...groupBy(patches, ({ unset, append }) => `${unset}${append.length > 0}`).values()];
+  const alike = groupBy(separately ? [] : patches, ({ unset, append }) => `${unset}${append.length > 0}`);
+  const shapes = [...alike.values()].flatMap((same) => chunks(same, MAX_SHARED));
   const operations = separately ? patches.map(single) : shapes.map(shared);
   const variables = Object.fromEntries(
     shapes.map((shape, at) => [`ids${at}`, { $literal: shape.map(({ id }) => id) }]),
