@@ -122,3 +122,21 @@ test("a job that a call is waiting for is enqueued and leased in one write, unle
   expect(commands.map(({ commandName }) => commandName)).toEqual(["insert"]);
   expect((await queue.lease({ requestId: "1" }))[0]?.lease?.token).toBe((await waiting)[0]?.lease?.token);
 });
+
+test("runners that are known and alike are reported in one statement, and a new one among them is not lost", async () => {
+  const queue = await steppedEngine({ monitorCommands: true });
+  const { roster } = queue.engine;
+  async function report(count: number) {
+    queue.clock.advance(20_000);
+    await Promise.all(times(count, (at) => queue.lease({ runner: `r${at}`, labels: ["gpu"] })));
+    const commands = await commandsOf(queue, () => roster.flush());
+    const { items } = await roster.list(anyone);
+    expect(items.map(({ seenAt, offer }) => [seenAt, offer?.labels])).toEqual(
+      times(count, () => [queue.clock.now(), ["gpu"]]),
+    );
+    return commands.flatMap(({ command }) => command.updates).length;
+  }
+  await report(20);
+  expect(await report(20)).toBe(1);
+  await report(21);
+});

@@ -77,7 +77,8 @@ export class Dispatcher {
 
   /** `hurry` ends the wait. Jobs that are being claimed for the call at that moment are still returned. */
   take(demand: Demand, patient: boolean): { jobs: Promise<Job[]>; hurry: () => void } {
-    const waiter: Waiter = { ...demand, patient, looked: patient, misses: 0, resolve: () => {}, reject: () => {} };
+    // The spread comes last, or V8 would give each of thousands of waiters a hidden class of its own.
+    const waiter: Waiter = { patient, looked: patient, misses: 0, resolve: () => {}, reject: () => {}, ...demand };
     const jobs = new Promise<Job[]>((resolve, reject) => Object.assign(waiter, { resolve, reject }));
     this.admit(waiter);
     const hurry = (): void => {

@@ -1,5 +1,6 @@
-import type { Collection } from "mongodb";
+import type { Collection, UpdateFilter } from "mongodb";
 import type { Offer } from "../../queue/route.js";
+import { groupBy } from "../../runtime/chunks.js";
 import type { Database } from "../database.js";
 
 /** What the servers last saw of a runner. */
@@ -17,11 +18,31 @@ function runnersOf(database: Database): Collection<Sighting> {
   return database.collection("runners");
 }
 
-export async function writeSightings(database: Database, sightings: readonly Sighting[]): Promise<void> {
-  const operations = sightings.map(({ _id, seenAt, ...rest }) => ({
-    updateOne: { filter: { _id }, update: { $set: rest, $max: { seenAt } }, upsert: true },
-  }));
-  await database.run("runners", () => runnersOf(database).bulkWrite(operations, { ordered: false }));
+/** Runners that are stored already, and did the same in the same second, share a statement. */
+export function writeSightings(database: Database, sightings: readonly Sighting[]): Promise<void> {
+  const runners = runnersOf(database);
+  const alike = groupBy(sightings, ({ credential, offer, seenAt, waitingUntil }) =>
+    JSON.stringify([credential, offer, Math.floor(seenAt / 1000), waitingUntil && Math.floor(waitingUntil / 1000)]),
+  );
+  const shared = [...alike.values()].flatMap((same) =>
+    same.slice(-1).map((last) => ({
+      updateMany: { filter: { _id: { $in: same.map(({ _id }) => _id) } }, update: updateOf(last) },
+    })),
+  );
+  return database.run("runners", async () => {
+    if (shared.length <= sightings.length / 2) {
+      const { matchedCount } = await runners.bulkWrite(shared, { ordered: false });
+      if (matchedCount === sightings.length) return;
+    }
+    const upserts = sightings.map((sighting) => ({
+      updateOne: { filter: { _id: sighting._id }, update: updateOf(sighting), upsert: true },
+    }));
+    await runners.bulkWrite(upserts, { ordered: false });
+  });
+}
+
+function updateOf({ _id, seenAt, ...rest }: Sighting): UpdateFilter<Sighting> {
+  return { $set: rest, $max: { seenAt } };
 }
 
 export interface SightingQuery {
