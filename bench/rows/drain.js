@@ -12,7 +12,7 @@ async function drainer(context, system, address, slots, name = system.name) {
   const ours = system.service === "leasehold";
   const processes = Object.entries(ours ? { server: address.pid, runner: worker.pid, mongod: address.mongodPid } : {});
   async function sample({ warmUp }) {
-    const count = jobsFor(context, system, JOBS, warmUp);
+    const count = jobsFor(context, system, JOBS);
     await producer.reset();
     await fill(producer, count);
     await producer.prepare?.();

@@ -11,8 +11,8 @@ export const enqueue = {
     const keys = ["leasehold", "agenda", "graphile", "pg-boss", "bullmq"];
     const contenders = await contendersOf(context, keys, async (system, address) => {
       const producer = await openProducer(context, system, address);
-      async function sample({ warmUp }) {
-        const count = jobsFor(context, system.module === "agenda" ? system : {}, JOBS, warmUp);
+      async function sample() {
+        const count = jobsFor(context, system.module === "agenda" ? system : {}, JOBS);
         await producer.reset();
         const ms = await timed(() => fill(producer, count));
         assert.equal(await producer.waiting(), count);

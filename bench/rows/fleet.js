@@ -87,6 +87,8 @@ export const idle = {
 
     const alone = await countFor(admin, WINDOW_SECONDS);
     const countAll = await startCounting(admin);
+    await runners.call("waitOnce", server.url, count, WAIT_SECONDS);
+    const first = await countAll();
     const [waiting] = await Promise.all([
       sleep(SETTLE_MS).then(() => countFor(admin, WINDOW_SECONDS)),
       runners.call("waitOnce", server.url, count, WAIT_SECONDS),
@@ -99,11 +101,11 @@ export const idle = {
       series: [
         single("with no runner", rateOf(alone), "ops/s"),
         single("while all wait", rateOf(waiting), "ops/s"),
-        single("for each Lease call, background included", all.operations / count, "ops"),
-        single("the same in round trips", all.trips / count, "commands"),
+        single("a new runner's first call, above the background", perRunner(first), "ops"),
+        single("round trips for each call, background included", all.trips / (2 * count), "commands"),
       ],
       checks: [
-        { label: "for each Lease call, above the background", value: perRunner(all), unit: "", atMost: 1 },
+        { label: "for each Lease call, above the background", value: perRunner(all) / 2, unit: "", atMost: 1 },
         // "None", with room for the jitter of the background loops.
         { label: "for each waiting runner, above the background", value: perRunner(waiting), unit: "", atMost: 0.05 },
       ],

@@ -11,9 +11,12 @@ function runnersOn(url, count) {
   return range(count).map((index) => new Wire(url, `simulated-${index}`));
 }
 
-/** Each runner makes one Lease call, which waits in vain. */
+let idlers;
+
+/** Each runner makes one more Lease call, which waits in vain. */
 export async function waitOnce(url, count, waitSeconds) {
-  const answers = await Promise.all(runnersOn(url, count).map((wire) => wire.lease({ wait: seconds(waitSeconds) })));
+  idlers ??= runnersOn(url, count);
+  const answers = await Promise.all(idlers.map((wire) => wire.lease({ wait: seconds(waitSeconds) })));
   assert.equal(answers.flat().length, 0);
 }
 

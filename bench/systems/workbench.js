@@ -28,6 +28,6 @@ export function fill(producer, count) {
 }
 
 /** How many jobs a system gets in one turn, when a fast one gets `full`. */
-export function jobsFor(context, system, full, warmUp) {
-  return Math.ceil((context.jobs ?? context.size(full, 1000)) * (system.share ?? 1) * (warmUp ? 0.2 : 1));
+export function jobsFor(context, system, full) {
+  return Math.ceil((context.jobs ?? context.size(full, 1000)) * (system.share ?? 1));
 }
