@@ -14,13 +14,14 @@ import { frame, grpcClient, rawCall, send } from "../support/wire.js";
 import { leakProbe } from "./soak/holdings.js";
 
 const TIME_LIMIT_MS = 600_000;
+const POOL = 10;
 
 /** A probed server with this many queued jobs. */
 async function probedServer(jobs: number) {
   const probe = leakProbe();
   // The driver's pool would otherwise grow with the load, to 100 connections that each have timers and listeners.
   const uri = new ConnectionString(freshDatabaseUri());
-  for (const option of ["minPoolSize", "maxPoolSize"]) uri.searchParams.set(option, "25");
+  for (const option of ["minPoolSize", "maxPoolSize"]) uri.searchParams.set(option, `${POOL}`);
   const server = await spawnServer(["--mongo-uri", uri.toString()], probe.env);
   onTestFinished(() => server.kill());
   const queue = grpcClient(QueueService, server.url);
@@ -32,6 +33,7 @@ async function probedServer(jobs: number) {
   }
   // Stats have a pool of their own, which opens on first use.
   await metric("jobs");
+  await probe.pooled(server.pid, 2 * POOL);
   const holds = (streams: number, calls: number) =>
     expect
       .poll(async () => [await metric("open_streams"), await metric("waiting_calls")], { interval: 100 })
