@@ -84,11 +84,15 @@ export class Database {
    * acknowledged write and nothing that can be rolled back, and fails on a primary that has been cut off.
    *
    * Where no other member can take over, a majority read is just as sure. A linearizable one would wait there for the
-   * journal's next periodic flush, which is 100 ms away.
+   * journal's next periodic flush, which is 100 ms away. It can be older than a plain read that was made before it.
    */
   get confirmed(): FindOptions {
-    if (this.topology === "standalone") return {};
-    return { readConcern: { level: this.hasSoleMember() ? "majority" : "linearizable" }, maxTimeMS: 5000 };
+    return this.hasSoleMember() ? { ...this.durable, maxTimeMS: 5000 } : this.linearizable;
+  }
+
+  /** A confirmed read that also shows that a replica set takes writes, as it makes one. */
+  get linearizable(): FindOptions {
+    return this.topology === "standalone" ? {} : { readConcern: { level: "linearizable" }, maxTimeMS: 5000 };
   }
 
   /** For a read that may be stale, but shows nothing that can be rolled back. */

@@ -71,7 +71,8 @@ export class Operating {
       });
       if (outcome === undefined || !mayTouch(principal, outcome.after.executor)) throw noSuchJob(id);
       const { before, after: job } = outcome;
-      if (job !== before || (decide !== markForDeletion && job.retriedAt !== first?.retriedAt)) return job;
+      const retriedSince = (job.retriedAt ?? 0) > (first?.retriedAt ?? 0);
+      if (job !== before || (decide !== markForDeletion && retriedSince)) return job;
       if (!isFinal(job.state)) {
         const state = job.state === "held" ? "queued" : job.state;
         throw new QueueError("wrong-state", `The job is ${state}, not finished. Cancel it first, or let it finish.`);

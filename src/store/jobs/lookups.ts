@@ -19,7 +19,7 @@ export function readOverdue(
   now: number,
 ): Promise<Job[]> {
   const filter = { "lease.deadline": { $lte: now }, executor: executors && { $in: executors } };
-  const depth = confirmed ? { ...database.confirmed, limit: BATCH } : { limit: 1 };
+  const depth = confirmed ? { ...database.linearizable, limit: BATCH } : { limit: 1 };
   return findJobs(database, "overdue", filter, { view: "head", hint: "deadline", ...depth }, now);
 }
 
