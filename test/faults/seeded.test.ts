@@ -18,7 +18,7 @@ function parseSeeds(text: string) {
 const count = Number(FAULT_COUNT || (FAULT_SEEDS ? 4 : Infinity));
 if (!(count >= 1)) throw new Error(`FAULT_COUNT is "${FAULT_COUNT}". Give a number of faults, such as 4.`);
 
-test.each(parseSeeds(FAULT_SEEDS || "0"))("the promises hold under the faults of seed %i", async (seed) => {
+test.each(parseSeeds(FAULT_SEEDS || "0,100"))("the promises hold under the faults of seed %i", async (seed) => {
   const set = await startReplicaSet();
   onTestFinished(set.stop);
   const all = Object.entries({ ...processFaults, ...databaseFaults(set) });

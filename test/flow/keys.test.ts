@@ -74,22 +74,25 @@ test("racing runners on two servers never exceed a key's limit, and leave no slo
   const first = await steppedEngine();
   const second = await steppedEngine({ mongoUri: first.mongoUri, clock: first.clock });
   await first.enqueue(...times(40, () => ({ concurrency: { key: "k", limit: 12 } })));
-  let [holding, most, done] = [0, 0, 0];
-  const run = async (queue: Queue, runner: string) => {
+  const serverOf = (at: number) => (at % 2 ? first : second);
+  const lease = (at: number) => serverOf(at).lease({ runner: `r${at}`, maxJobs: 20 });
+  const firstWave = await Promise.all(times(4, lease));
+  let [holding, done] = [firstWave.flat().length, 0];
+  expect(holding).toBe(12);
+  const run = async (jobs: Job[], at: number) => {
     while (done < 40) {
-      const jobs = await queue.lease({ runner, maxJobs: 20 });
-      holding += jobs.length;
-      most = Math.max(most, holding);
       for (const job of jobs) {
         holding--;
-        await queue.complete(job);
+        await serverOf(at).complete(job);
         done++;
       }
+      jobs = await lease(at);
+      holding += jobs.length;
+      expect(holding).toBeLessThanOrEqual(12);
     }
   };
-  await Promise.all(times(4, (at) => run(at % 2 ? first : second, `r${at}`)));
+  await Promise.all(firstWave.map(run));
   await Promise.all([first.pass(), second.pass()]);
-  expect(most).toBe(12);
   expect(await first.collection("keys").countDocuments()).toBe(0);
 });
 
