@@ -18,11 +18,22 @@ function parseSeeds(text: string) {
 const count = Number(FAULT_COUNT || (FAULT_SEEDS ? 4 : Infinity));
 if (!(count >= 1)) throw new Error(`FAULT_COUNT is "${FAULT_COUNT}". Give a number of faults, such as 4.`);
 
-test.each(parseSeeds(FAULT_SEEDS || "0,100"))("the promises hold under the faults of seed %i", async (seed) => {
-  const set = await startReplicaSet();
-  onTestFinished(set.stop);
-  const all = Object.entries({ ...processFaults, ...databaseFaults(set) });
-  const wanted = all.filter(([name]) => new RegExp(FAULT_ONLY).test(name));
-  if (wanted.length === 0) throw new Error(`FAULT_ONLY matches none of: ${all.map(([name]) => name).join("; ")}.`);
-  await runWorkload({ mongoUri: set.uri("leasehold"), seed, faults: Object.fromEntries(wanted), count });
-});
+/** With one member, which is what the embedded database has, reads are confirmed in another way. */
+const runs = FAULT_SEEDS
+  ? parseSeeds(FAULT_SEEDS).map((seed) => ({ seed, size: 3 }))
+  : [
+      { seed: 0, size: 3 },
+      { seed: 100, size: 1 },
+    ];
+
+test.each(runs)(
+  "the promises hold under the faults of seed $seed, on a replica set of $size",
+  async ({ seed, size }) => {
+    const set = await startReplicaSet({ size });
+    onTestFinished(set.stop);
+    const all = Object.entries({ ...processFaults, ...(size > 1 && databaseFaults(set)) });
+    const wanted = all.filter(([name]) => new RegExp(FAULT_ONLY).test(name));
+    if (wanted.length === 0) throw new Error(`FAULT_ONLY matches none of: ${all.map(([name]) => name).join("; ")}.`);
+    await runWorkload({ mongoUri: set.uri("leasehold"), seed, faults: Object.fromEntries(wanted), count });
+  },
+);
