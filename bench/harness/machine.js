@@ -21,6 +21,7 @@ export function describeMachine(folder) {
 
 export function libraryVersions() {
   const { dependencies } = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));
-  const peers = ["agenda", "graphile-worker", "pg-boss", "bullmq"].map((name) => [name, dependencies[name]]);
+  const names = ["agenda", "graphile-worker", "pg-boss", "bullmq", "@temporalio/worker"];
+  const peers = names.map((name) => [name, dependencies[name]]);
   return { Node: process.versions.node, ...Object.fromEntries(peers) };
 }

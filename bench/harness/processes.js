@@ -11,7 +11,7 @@ const CHILD_MAIN = fileURLToPath(new URL("child-main.js", import.meta.url));
 export function start(scope, program, args, { stopSignal = "SIGTERM", env, ...options } = {}) {
   // A developer's own settings must not point the benchmark at a real server or database.
   const inherited = Object.entries(process.env).filter(
-    ([name]) => !/^(LEASEHOLD_(?!MONGOD$)|ACTIVITY_CORE_|OTEL_|AWS_)/.test(name),
+    ([name]) => !/^(LEASEHOLD_(?!MONGOD$)|ACTIVITY_CORE_|OTEL_|AWS_|TEMPORAL_)/.test(name),
   );
   const child = spawn(program, args, { env: { ...Object.fromEntries(inherited), ...env }, ...options });
   const exited = once(child, "exit").finally(runAfterOurDeath('kill "$1"', [`${child.pid}`]));

@@ -18,6 +18,20 @@ import { CURRENT, RELEASE } from "./versions.js";
 const run = promisify(execFile);
 const CONDA_PACKAGES = ["postgresql=18", "redis-server=8"];
 const NOBODY = 65534;
+/** The settings with which Temporal limits calls, or its own work, to so many a second. */
+const TEMPORAL_RATE_LIMITS = [
+  "frontend.rps",
+  "frontend.namespaceRPS",
+  "frontend.namespaceRPS.visibility",
+  "frontend.persistenceMaxQPS",
+  "history.rps",
+  "history.persistenceMaxQPS",
+  "history.transferProcessorMaxPollRPS",
+  "matching.rps",
+  "matching.persistenceMaxQPS",
+  "admin.matchingNamespaceToPartitionDispatchRate",
+  "admin.matchingNamespaceTaskqueueToPartitionDispatchRate",
+];
 
 export async function dataFolder({ scope, dir }, name) {
   const folder = await mkdtemp(join(dir, `${name}-`));
@@ -53,8 +67,8 @@ function condaPrograms({ runScope, dir }, name = "conda", packages = CONDA_PACKA
   });
 }
 
-async function noteVersion({ versions }, name, program) {
-  versions[name] = /\d+(\.\d+)+/.exec((await run(program, ["--version"])).stdout)[0];
+async function noteVersion({ versions }, name, program, pattern = /\d+(\.\d+)+/) {
+  versions[name] = pattern.exec((await run(program, ["--version"])).stdout)[0];
 }
 
 async function serve(context, version, flags, env) {
@@ -148,6 +162,29 @@ async function startRedis(context) {
   return { host: "127.0.0.1", port };
 }
 
+/** Temporal's development server. It picks free ports on the same address for its other listeners. */
+async function startTemporal(context) {
+  const program = join(await condaPrograms(context, "temporal", ["temporalio-cli=1.7"]), "temporal");
+  const port = await freePort();
+  const settings = [
+    ...TEMPORAL_RATE_LIMITS.map((name) => `${name}=1000000`),
+    "frontend.enableServerVersionCheck=false",
+    // With several partitions, one worker's polls wait at an empty one while another has jobs.
+    "matching.numTaskqueueReadPartitions=1",
+    "matching.numTaskqueueWritePartitions=1",
+  ];
+  const args = [
+    ...["server", "start-dev", "--headless", "--ip=127.0.0.1", `--port=${port}`, "--disable-config-file"],
+    `--db-filename=${join(await dataFolder(context, "temporal"), "temporal.db")}`,
+    // Each commit is flushed, as with SQLite's default journal, but once instead of several times.
+    ...["--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=FULL"],
+    ...settings.map((setting) => `--dynamic-config-value=${setting}`),
+  ];
+  await printed(start(context.scope, program, args), /Server: +\S+:\d+/);
+  await noteVersion(context, "Temporal server", program, /(?<=Server )[\d.]+/);
+  return { address: `127.0.0.1:${port}` };
+}
+
 /** Returns the variables that lead the AWS SDK to it, and nowhere else. */
 export async function startMinio(context) {
   const program = join(await condaPrograms(context, "minio", ["minio-server"]), "minio");
@@ -174,6 +211,7 @@ const SERVICES = {
   mongodb: startMongod,
   postgres: startPostgres,
   redis: startRedis,
+  temporal: startTemporal,
 };
 
 /** The address of the row's service of this name. */

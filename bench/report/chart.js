@@ -48,7 +48,7 @@ export function chart(results) {
     top += HEAD + LINE * Math.max(...pair.map(({ series }) => series.length)) + MARGIN;
   }
   const [width, height] = [2 * (MARGIN + PANEL_WIDTH), top + MARGIN];
-  const key = "Bars are medians, and lines span the rounds. The peers are libraries, with no hop to a control plane.";
+  const key = "Bars are medians, and lines span the rounds. Only Leasehold and Temporal have a control plane.";
   return `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}" role="img">
 <title>Leasehold beside other job queues</title>
 <style>

@@ -12,7 +12,7 @@ import { contendersOf, SYSTEMS } from "../systems/systems.js";
 import { fill, jobsFor, openWorkbench } from "../systems/workbench.js";
 
 const JOBS = 8000;
-const PEERS = ["baseline", "agenda", "graphile", "graphile-batched", "pg-boss", "bullmq"];
+const PEERS = ["baseline", "agenda", "graphile", "graphile-batched", "pg-boss", "bullmq", "temporal"];
 
 async function drainer(context, system, address, slots, name = system.name) {
   const { producer, worker } = await openWorkbench(context, system, address);

@@ -35,7 +35,7 @@ export async function timePickups(context, { producer, worker }) {
 export const pickup = {
   title: "Enqueue to handler start, idle runner, median",
   async run(context) {
-    const keys = ["leasehold", "agenda", "graphile", "pg-boss", "bullmq"];
+    const keys = ["leasehold", "agenda", "graphile", "pg-boss", "bullmq", "temporal"];
     const contenders = await contendersOf(context, keys, async (system, address) => {
       const workbench = await openWorkbench(context, system, address);
       return { name: system.name, sample: () => timePickups(context, workbench) };

@@ -1,7 +1,7 @@
 /**
  * The queues that are compared. Each module's `open(address, options)` gives:
  *
- * - `reset()`, which removes the measured jobs, and `close()`;
+ * - `reset()`, which removes or forgets the measured jobs, and `close()`;
  * - `enqueue(n)` and `enqueueBatch(numbers)`, which resolve once the jobs are stored;
  * - `work(slots, handler)`, which starts workers that store what `handler(n)` returns, and gives a function to stop them;
  * - `waiting()`, how many jobs have not finished, and `verify(count)`, which throws unless that many have;
@@ -39,6 +39,7 @@ export const SYSTEMS = {
   },
   "pg-boss": { name: "pg-boss", module: "pg-boss", service: "postgres" },
   bullmq: { name: "BullMQ", module: "bullmq", service: "redis" },
+  temporal: { name: "Temporal, dev server", module: "temporal", service: "temporal", share: 0.015 },
 };
 
 export async function openProducer({ scope }, system, address) {
