@@ -51,8 +51,8 @@ async function compare(context, contenders, targets) {
   };
 }
 
-function drainRow(title, slots, keys, peerTargets) {
-  const targets = Object.entries({ [RELEASE.name]: 1, ...peerTargets }).map((target) => [CURRENT.name, ...target]);
+function drainRow(title, slots, keys, leastRatios) {
+  const targets = Object.entries({ [RELEASE.name]: 1, ...leastRatios }).map((target) => [CURRENT.name, ...target]);
   async function run(context) {
     const contenders = await contendersOf(context, keys, (system, address) => drainer(context, system, address, slots));
     return compare(context, contenders, targets);
@@ -61,6 +61,7 @@ function drainRow(title, slots, keys, peerTargets) {
 }
 
 export const drain500 = drainRow("Drain, 500 slots", 500, ["leasehold", "release", ...PEERS], {
+  [RELEASE.name]: 1.35,
   baseline: 15,
   "graphile-worker": 1,
   "pg-boss": 1,

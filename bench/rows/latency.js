@@ -35,13 +35,17 @@ export async function timePickups(context, { producer, worker }) {
 export const pickup = {
   title: "Enqueue to handler start, idle runner, median",
   async run(context) {
-    const keys = ["leasehold", "agenda", "graphile", "pg-boss", "bullmq", "temporal"];
+    const keys = ["leasehold", "release", "agenda", "graphile", "pg-boss", "bullmq", "temporal"];
     const contenders = await contendersOf(context, keys, async (system, address) => {
       const workbench = await openWorkbench(context, system, address);
       return { name: system.name, sample: () => timePickups(context, workbench) };
     });
     const series = await alternate(context.rounds, "ms", contenders);
-    return { series, checks: ratio(series, "Leasehold", "graphile-worker", { atMost: 3 }) };
+    const checks = [
+      ...ratio(series, "Leasehold", "graphile-worker", { atMost: 3 }),
+      ...ratio(series, "Leasehold", "BullMQ", { atMost: 2 }),
+    ];
+    return { series, checks };
   },
 };
 
