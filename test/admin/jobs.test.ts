@@ -140,3 +140,17 @@ test("a bulk retry leaves out the jobs that failed after its count", async () =>
   expect([count, (await retryAll({ dryRun: false, pageToken })).count]).toEqual([1, 1]);
   expect(await engine.operating.count(anyone, { states: ["failed"] })).toEqual({ count: 1, capped: false });
 });
+
+test("a count of ready jobs that stopped at its limit stands for 10 s, and a smaller one is taken for each call", async () => {
+  const { engine, enqueue, lease, clock } = await steppedEngine();
+  for (let batch = 0; batch < 10; batch++) await enqueue(...times(1000, () => ({ executor: "many" })));
+  await enqueue({ executor: "few" }, { executor: "few" });
+  const ready = async () =>
+    Object.fromEntries((await engine.insight.stats(anyone)).executors.map(({ executor, ready }) => [executor, ready]));
+  expect(await ready()).toEqual({ many: 10_000, few: 2 });
+  await lease({ executors: ["many"] });
+  await lease({ executors: ["few"] });
+  expect(await ready()).toEqual({ many: 10_000, few: 1 });
+  clock.advance(10_000);
+  expect(await ready()).toEqual({ many: 9999, few: 1 });
+});

@@ -1,3 +1,4 @@
+import { digest } from "../../queue/ids.js";
 import { type Principal, requireExecutor, spanOf } from "../../queue/principal.js";
 import { chargeUpTo, type RateState } from "../../queue/rate.js";
 import { checkResources, type Resources } from "../../queue/resources.js";
@@ -28,9 +29,13 @@ export interface RunnerKind {
 
 /** One query names this many lanes. Each of the rest counts as its first job alone. */
 const LANES_PER_COUNT = 1000;
+/** A count that stopped at its limit is the dearest, and says only "at least this many". It stands for this long. */
+const FULL_COUNT_KEPT_MS = 10_000;
 
 /** Counts what is waiting in the lanes, and how much of it could start. */
 export class Backlog {
+  private readonly fullCounts = new Map<string, { counts: LaneCount[]; until: number }>();
+
   constructor(
     private readonly core: Core,
     private readonly keeper: LaneKeeper,
@@ -102,6 +107,17 @@ export class Backlog {
       const keys = some.slice(0, LANES_PER_COUNT).map(({ key }) => key);
       return [true, false].map((due) => ({ lanes: keys, due }));
     });
-    return (await mapWide(queries, 4, (which) => countInLanes(this.core.database.at("bulk"), which, now))).flat();
+    for (const [key, { until }] of this.fullCounts) if (until <= now) this.fullCounts.delete(key);
+    return (await mapWide(queries, 4, (which) => this.countOrRecall(which, now))).flat();
+  }
+
+  private async countOrRecall(which: { lanes: string[]; due: boolean }, now: number): Promise<LaneCount[]> {
+    const key = digest(String(which.due), ...which.lanes.toSorted());
+    const kept = this.fullCounts.get(key);
+    if (kept) return kept.counts;
+    const counts = await countInLanes(this.core.database.at("bulk"), which, now);
+    const isFull = counts.reduce((sum, { count }) => sum + count, 0) >= MAX_COUNTED;
+    if (isFull) this.fullCounts.set(key, { counts, until: now + FULL_COUNT_KEPT_MS });
+    return counts;
   }
 }
