@@ -30,6 +30,13 @@ const BUILDS = [
     mutant("schedules", "two-jobs", "engine/upkeep/ticker.js", /first && isJobOf\(.*?\)/, "false"),
     mutant("logs", "wrong-log", "engine/calls/log-reading.js", /query\.attempt \|\| Math\.max\(job\.attempt, 1\)/, "1"),
     mutant("artifacts", "wrong-file", "artifacts/downloads.js", /attempt \|\| job\.attempt/, "1"),
+    mutant(
+      "the audit trail",
+      "unaudited",
+      "engine/calls/audit.js",
+      /settle\(effectOf\(result\)\)/,
+      "settle(undefined)",
+    ),
   ],
   [
     mutant(
