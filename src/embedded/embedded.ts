@@ -3,6 +3,7 @@ import type { Logger } from "../runtime/logger.js";
 import { reasonOf, startLoop } from "../runtime/loop.js";
 import { type DataFolder, openDataFolder } from "./data-folder.js";
 import { findMongod } from "./find-mongod.js";
+import { fullDiskAt } from "./full-disk.js";
 import { launch, logPathOf, uriOf } from "./launch.js";
 import type { MongodBinary } from "./mongod-binary.js";
 import { firstProblem, LOG_LIMIT_BYTES, rotateLog } from "./mongod-log.js";
@@ -63,7 +64,8 @@ function supervise(first: MongodProcess, binary: MongodBinary, folder: DataFolde
       await rotateLog(logPathOf(folder), LOG_LIMIT_BYTES);
       return CHECK_MS;
     }
-    log.error({ said: await firstProblem(logPathOf(folder)) }, `The embedded mongod ${ended}. Starting it again.`);
+    const [disk, said] = await Promise.all([fullDiskAt(folder.path), firstProblem(logPathOf(folder))]);
+    log.error({ disk, said }, `The embedded mongod ${ended}. Starting it again.`);
     try {
       mongod = await launch(binary, folder, signal);
     } catch (error) {

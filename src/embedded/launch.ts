@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { reasonOf } from "../runtime/loop.js";
 import { type DataFolder, inUse } from "./data-folder.js";
 import { isListening } from "./folder-lock.js";
+import { fullDiskAt } from "./full-disk.js";
 import type { MongodBinary } from "./mongod-binary.js";
 import { firstProblem, rotateLog } from "./mongod-log.js";
 import { type MongodProcess, spawnMongod } from "./mongod-process.js";
@@ -70,6 +71,8 @@ async function explain(error: unknown, binary: MongodBinary, folder: DataFolder)
     return inUse(dirname(folder.path), `another mongod (process ${(await lastMongodPid(folder)) ?? "unknown"})`);
   }
   const lines = [`The embedded MongoDB did not start: ${reasonOf(error)}.`];
+  const fullDisk = await fullDiskAt(folder.path);
+  if (fullDisk !== undefined) lines.push(fullDisk);
   if (problem !== undefined) lines.push(`It said: ${problem}`);
   if (folder.series !== undefined && folder.series !== binary.series) {
     lines.push(

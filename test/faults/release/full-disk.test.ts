@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
-import { onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { Caller } from "../caller.mjs";
 import { expectUnavailable } from "../database-faults.js";
 import { startReplicaSet } from "../replica-set.js";
@@ -38,6 +38,7 @@ test("the embedded database loses nothing on a full disk, and comes back by itse
         const [server] = scene.servers;
         await scene.progress(10);
         await fillUntil(disk, scene, () => server.process.output().includes("is still down"));
+        expect(server.process.output()).toMatch(/did not start.*The disk of \S+ is full: \d+ MiB are free/s);
         await expectUnavailable(scene, server);
         disk.makeRoom();
       },
