@@ -47,6 +47,8 @@ export function isBadData(error: unknown): boolean {
 
 /** The driver's error is not kept: its message and properties can quote a document or the connection string. */
 export function asStoreError(error: unknown): unknown {
+  // The driver passes on a socket's own error, such as EPIPE, when it is the write of a command that fails.
+  if (error instanceof Error && "syscall" in error) return new StoreError("the connection broke");
   if (!(error instanceof MongoError)) return error;
   if (!(error instanceof MongoServerError)) return new StoreError(DRIVER_FAULTS.get(error.name) ?? error.name);
   // A bulk write wraps whatever stopped it, a broken connection included.

@@ -6,6 +6,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { lockFolder } from "../../src/embedded/folder-lock.js";
 import { rotateLog } from "../../src/embedded/mongod-log.js";
 import { spawnMongod } from "../../src/embedded/mongod-process.js";
+import { Database } from "../../src/store/database.js";
 import { mongodPath } from "../support/mongod.js";
 import { fakeMongod, isRunning, mongodPid, read, socketOf, start, tempFolder, write, writeScript } from "./fixtures.js";
 
@@ -127,4 +128,18 @@ test("mongod's log is set aside only when it is over the limit", async () => {
   expect(existsSync(`${path}.1`)).toBe(false);
   await rotateLog(path, 4);
   expect([path, `${path}.1`].map((file) => readFileSync(file, "utf8"))).toEqual(["", "12345"]);
+});
+
+test("a command that is written to the socket of a mongod that has just died is unavailable, and no bug", async () => {
+  const dataDir = tempFolder();
+  const { uri } = await start(dataDir);
+  const database = await Database.connect(uri);
+  onTestFinished(() => database.close());
+  process.kill(mongodPid(dataDir), "SIGKILL");
+  // This process waits without its event loop, so the driver has not seen the socket close.
+  const untilRefused = `(function probe() {
+    net.connect(process.argv[1], function () { this.destroy(); probe(); }).on("error", () => {});
+  })()`;
+  execFileSync(process.execPath, ["--eval", untilRefused, socketOf(uri)]);
+  await expect(database.readTime()).rejects.toThrow("The database gave no result (the connection broke)");
 });
